@@ -1,0 +1,222 @@
+# The questions, for both engines. `kedro new` reads this file through
+# hooks/copier_template.py, which knows only the settings and filters used here.
+# An entry with `when: false` is never asked: it is a value for the templates.
+
+_min_copier_version: "9.6"
+_subdirectory: template
+_envops:
+  keep_trailing_newline: true
+  lstrip_blocks: true
+  trim_blocks: true
+  undefined: jinja2.StrictUndefined
+
+# A pattern is a name at any depth or, with a leading slash, a path in the project.
+_exclude:
+  - __pycache__
+  - "*.py[co]"
+  - "*.egg-info"
+  - ".*_cache"
+  - "*~"
+  - "*.swp"
+  - .DS_Store
+  - .env
+  - .ipynb_checkpoints
+  - .venv
+  - Thumbs.db
+  - /conf/local/*.yml
+  - "{% if ci != 'github' %}/.github{% endif %}"
+  - "{% if ci != 'gitlab' %}/.gitlab-ci.yml{% endif %}"
+  - "{% if not needs_seeding %}/scripts/seed_data.py{% endif %}"
+  - |
+    {% if example != 'spaceflights' %}
+    /data/01_raw/*.csv
+    /data/01_raw/*.xlsx
+    /src/{{ python_package }}/pipelines/data_processing
+    /src/{{ python_package }}/pipelines/data_science
+    /src/{{ python_package }}/pipelines/reporting
+    /tests/pipelines
+    {% endif %}
+
+_message_after_copy: |
+  Next steps, in the folder {{ _copier_conf.dst_path }}:
+
+    git init -b {{ trunk_branch }}
+    python -m venv .venv
+    source .venv/bin/activate       (Windows: .venv\Scripts\activate)
+    pip install -e ".[dev]"         (or: uv sync --extra dev)
+    git add -A
+    git commit -m "Start the project"
+  {% if needs_seeding %}
+    python scripts/seed_data.py     (copies the sample data to {{ data_location }}; overwrites nothing)
+  {% endif %}
+  {% if example == 'spaceflights' %}
+    kedro run
+  {% else %}
+    kedro pipeline create my_pipeline
+  {% endif %}
+
+  Then `git switch -c my-idea`, and runs write only that branch's data. README.md has more.
+
+# A package of one of these names would hide Python's own, or one that the project needs.
+reserved_names:
+  type: str
+  when: false
+  default: >-
+    abc aifc and annotationlib antigravity argparse array as assert ast async asynchat
+    asyncio asyncore atexit audioop await base64 bdb binascii binhex bisect break
+    builtins bz2 calendar cgi cgitb chunk class cmath cmd code codecs codeop
+    collections colorsys compileall compression concurrent configparser contextlib
+    contextvars continue copy copyreg crypt csv ctypes curses dataclasses datetime dbm
+    decimal def del difflib dis distutils doctest elif else email encodings ensurepip
+    enum errno except faulthandler fcntl filecmp fileinput finally fnmatch for
+    fractions from ftplib functools gc genericpath getopt getpass gettext glob global
+    graphlib grp gzip hashlib heapq hmac html http idlelib if imaplib imghdr imp import
+    importlib in inspect io ipaddress is itertools json keyword lambda lib2to3
+    linecache locale logging lzma mailbox mailcap marshal math mimetypes mmap
+    modulefinder msilib msvcrt multiprocessing netrc nis nntplib nonlocal not nt ntpath
+    nturl2path numbers opcode operator optparse or os ossaudiodev pass pathlib pdb
+    pickle pickletools pipes pkgutil platform plistlib poplib posix posixpath pprint
+    profile pstats pty pwd py_compile pyclbr pydoc pydoc_data pyexpat queue quopri
+    raise random re readline reprlib resource return rlcompleter runpy sched secrets
+    select selectors shelve shlex shutil signal site smtpd smtplib sndhdr socket
+    socketserver spwd sqlite3 sre_compile sre_constants sre_parse ssl stat statistics
+    string stringprep struct subprocess sunau symtable sys sysconfig syslog tabnanny
+    tarfile telnetlib tempfile termios textwrap this threading time timeit tkinter
+    token tokenize tomllib trace traceback tracemalloc try tty turtle turtledemo types
+    typing unicodedata unittest urllib uu uuid venv warnings wave weakref webbrowser
+    while winreg winsound with wsgiref xdrlib xml xmlrpc yield zipapp zipfile zipimport
+    zlib zoneinfo
+
+    adlfs attr attrs build click conf cookiecutter copier data dynaconf fsspec gcsfs
+    git hatchling ipython jinja2 joblib jupyterlab kedro kedro_datasets kedro_steelcap
+    kedro_telemetry kedro_viz lint matplotlib mypy notebook numpy omegaconf openpyxl
+    packaging pandas parse pip pluggy pre_commit pyarrow pytest pyyaml requests rich ruff
+    s3fs sandbox scikit_learn scipy scripts seed_data setuptools sklearn smoke test tests
+    yaml
+
+project_name:
+  type: str
+  help: The project's name, as people write it
+  default: New Kedro Project
+  validator: >-
+    {% if not project_name.isprintable() or not project_name | regex_search('[^\\W_]') %}
+    The project's name must be one line with a letter or a digit in it.
+    {% endif %}
+
+python_package:
+  type: str
+  help: The name of its Python package
+  default: |-
+    {% set slug = namespace(text=project_name | lower) %}
+    {% for plain, accented in {
+      'a': 'àáâãäåāăą', 'ae': 'æ', 'c': 'çćč', 'd': 'ďđð', 'e': 'èéêëēėęě', 'g': 'ğ',
+      'i': 'ìíîïīı', 'l': 'łľ', 'n': 'ñńň', 'o': 'òóôõöøōő', 'oe': 'œ', 'r': 'ř',
+      's': 'śşšș', 'ss': 'ß', 't': 'ţťț', 'u': 'ùúûüūůű', 'y': 'ýÿ', 'z': 'źżž',
+      '': '\u0300-\u036f',
+    }.items() %}
+    {% set slug.text = slug.text | regex_replace('[' ~ accented ~ ']', plain) %}
+    {% endfor %}
+    {% set name = slug.text | regex_replace('[^a-z0-9]+', '_') | trim('_') %}
+    {% set name = name if name[:1].isalpha() else 'project_' ~ name %}
+    {% set name = name ~ '_project' if name in reserved_names.split() else name %}
+    {{ name[:40] | trim('_') }}
+  validator: >-
+    {% if not python_package | regex_search('^[a-z]([a-z0-9_]{0,38}[a-z0-9])?\\Z') %}
+    A package name is up to 40 lower-case letters, digits and inner underscores, and
+    starts with a letter, like sales_forecast.
+    {% elif python_package in reserved_names.split() %}
+    The name {{ python_package }} is taken by Python or by something that the project
+    uses. Try {{ python_package }}_project.
+    {% endif %}
+
+description:
+  type: str
+  help: One line on what it does
+  default: A Kedro project whose data branches with its code.
+  validator: >-
+    {% if not description.isprintable() %}
+    The description must be one line of text.
+    {% endif %}
+
+trunk_branch:
+  type: str
+  help: The git branch whose data every other branch starts from
+  default: main
+  validator: >-
+    {% if not trunk_branch | regex_search('^\\w[\\w./-]*\\Z')
+      or trunk_branch | regex_search('^HEAD$|[./]$|[.][.]|/[./]|[.]lock(/|$)') %}
+    The trunk must be a git branch name made of letters, digits and . _ - /, like main
+    or release/1.0.
+    {% endif %}
+
+example:
+  type: str
+  help: An example pipeline to start from
+  choices: [spaceflights, none]
+  default: spaceflights
+
+ci:
+  type: str
+  help: The CI system to write a workflow for
+  choices: [github, gitlab, none]
+  default: github
+
+data_root:
+  type: str
+  help: Where the data lives (the project's own data folder, a shared folder, or a URL such as s3://bucket/project)
+  default: data
+  validator: >-
+    {% set root = data_root | trim | replace('\\', '/') %}
+    {% if not root.isprintable() or root | regex_search('[][{}*?#%]|^~|(^|/)[$]') %}
+    Write the data root out in full, on one line, with no ~, $VARIABLE or any of
+    [ ] { } * ? # %, which Kedro does not read as part of a folder's name.
+    {% elif root | regex_search('://[^/]*:[^/]*@') %}
+    Leave the password out of the data root, which is committed to git. Credentials
+    belong in conf/local/credentials.yml.
+    {% elif ':' in root
+      and not root | regex_search('^([A-Za-z]:/|(s3a?|gc?s|abfss?)://\\w)[^:]*$') %}
+    The data root must be a folder, or a bucket's URL that starts with s3://, gs://,
+    abfs:// or abfss://. For another store, answer data and edit conf/base/globals.yml.
+    {% elif not root
+      or root | regex_search('^([A-Za-z]:)?[./]*$|^([.]/)*(conf|scripts|src|tests|[.]git)(/|$)') %}
+    The data root must be a folder for data alone, like data or /mnt/team/project.
+    {% endif %}
+
+ignore_types:
+  type: yaml
+  multiline: false
+  help: Dataset types that every branch shares, like [pandas.SQLQueryDataset]
+  default: []
+  validator: >-
+    {% set names = ignore_types | to_json | regex_replace('^null$|[][",]', ' ') %}
+    {% for name in names.split() if not name | regex_search('^[A-Za-z_]\\w*([.]\\w+)*[.][A-Za-z_]\\w*$|^[A-Z]\\w*Dataset$') %}
+    {% if loop.first %}
+    List the types as a catalog spells them, like [pandas.SQLQueryDataset, api.APIDataset].
+    {% endif %}
+    {% endfor %}
+
+# ignore_types as a list, whether it was given as one or as names between commas.
+shared_types:
+  type: yaml
+  when: false
+  default: >-
+    {{ (ignore_types | to_json | regex_replace('^null$|[][",]', ' ')).split() | to_json }}
+
+# data_root with forward slashes, which work on every system, and none at the end.
+data_location:
+  type: str
+  when: false
+  default: >-
+    {{ data_root | trim | replace('\\', '/') | regex_replace('^([.]/+)+|/+$', '') }}
+
+fsspec_driver:
+  type: str
+  when: false
+  default: >-
+    {{ {'s3': 's3fs', 's3a': 's3fs', 'gs': 'gcsfs', 'gcs': 'gcsfs', 'abfs': 'adlfs', 'abfss': 'adlfs'}
+    .get(data_location.split('://')[0] if '://' in data_location else '', '') }}
+
+needs_seeding:
+  type: yaml
+  when: false
+  default: "{{ example == 'spaceflights' and data_location != 'data' }}"

@@ -1,0 +1,1 @@
+"""One package a pipeline. `kedro pipeline create NAME` adds one."""
