@@ -1,0 +1,1 @@
+"""What lets `kedro new --starter`, which is cookiecutter, use a Copier template."""
