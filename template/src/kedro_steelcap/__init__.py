@@ -1,0 +1,7 @@
+"""Gives each git branch of a Kedro project its own copy-on-write view of the data."""
+
+from kedro_steelcap.errors import SteelcapError
+from kedro_steelcap.hook import Steelcap
+from kedro_steelcap.storage.families import Effect, Files, ReadOnly, Refused
+
+__all__ = ["Effect", "Files", "ReadOnly", "Refused", "Steelcap", "SteelcapError"]

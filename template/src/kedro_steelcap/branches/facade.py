@@ -1,0 +1,105 @@
+"""The object that a catalog hands out for an overlaid dataset.
+
+It is an instance of the dataset's real class and shares its attributes with the
+plain dataset in the branch's place. So `isinstance` holds, and code that goes round
+`save` still lands on the branch's path.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+from typing import Any
+
+from kedro_steelcap import kedro_private
+from kedro_steelcap.branches.overlays.base import Overlay
+from kedro_steelcap.branches.overlays.versions import VersionedOverlay
+from kedro_steelcap.kedro_private import Dataset
+
+
+class _Methods:
+    """Copied onto each facade class: Kedro rewrites inherited `load` and `save`."""
+
+    _steelcap: Overlay
+
+    def load(self) -> Any:
+        return self._steelcap.load()
+
+    def save(self, data: Any) -> None:
+        self._steelcap.save(data)
+
+    def exists(self) -> bool:
+        return self._steelcap.exists()
+
+    def _exists(self) -> bool:
+        return self._steelcap.exists()
+
+    def release(self) -> None:
+        self._steelcap.release()
+
+    def confirm(self) -> None:
+        self._steelcap.confirm()
+
+    def preview(self, *args: Any, **kwargs: Any) -> Any:
+        return self._steelcap.reader().preview(*args, **kwargs)  # type: ignore[attr-defined]
+
+    def _get_load_path(self) -> Any:
+        return kedro_private.load_path(self._steelcap.reader())
+
+    def resolve_load_version(self) -> Any:
+        overlay = self._steelcap
+        if isinstance(overlay, VersionedOverlay):
+            return overlay.found().version
+        return overlay.own.dataset.resolve_load_version()  # type: ignore[attr-defined]
+
+    def list_versions(self, full_path: bool = True) -> Any:
+        overlay = self._steelcap
+        if isinstance(overlay, VersionedOverlay):
+            return overlay.versions(full_path)
+        return overlay.own.dataset.list_versions(full_path)  # type: ignore[attr-defined]
+
+
+def facade_of(overlay: Overlay) -> Dataset:
+    dataset = overlay.own.dataset
+    facade: Dataset = object.__new__(_facade_class(type(dataset)))
+    object.__setattr__(facade, "__dict__", vars(dataset))
+    object.__setattr__(facade, "_steelcap", overlay)
+    return facade
+
+
+def overlay_of(dataset: object) -> Overlay | None:
+    if "_steelcap" in vars(type(dataset)):
+        return dataset._steelcap  # type: ignore[attr-defined,no-any-return]
+    return None
+
+
+@functools.lru_cache(maxsize=256)
+def _facade_class(real: type) -> type:
+    namespace = {
+        "__slots__": ("_steelcap",),
+        "__module__": real.__module__,
+        "__qualname__": real.__qualname__,
+        "__doc__": real.__doc__,
+        "__new__": lambda _, *args, **kwargs: real(*args, **kwargs),
+        "__reduce_ex__": lambda self, _: (facade_of, (self._steelcap,)),
+        "__deepcopy__": lambda self, memo: facade_of(
+            copy.deepcopy(self._steelcap, memo)
+        ),
+        "__getattr__": lambda self, name: getattr(self._steelcap.own.dataset, name),
+    }
+    metaclass: Any = type(real)
+    kind: type = metaclass(real.__name__, (real,), namespace)
+    for name, method in vars(_Methods).items():
+        if callable(method) and not name.startswith("__") and hasattr(real, name):
+            setattr(kind, name, _like(getattr(real, name), method))
+    return kind
+
+
+def _like(original: Any, method: Any) -> Any:
+    """With the original's signature and annotations, which Kedro-Viz reads."""
+
+    @functools.wraps(original, updated=())
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return method(*args, **kwargs)
+
+    return call

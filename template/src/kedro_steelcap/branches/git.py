@@ -1,0 +1,88 @@
+"""What git says about a project's checkout."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+_HEADS = "refs/heads/"
+
+
+class GitError(Exception):
+    """Git could not answer; the message says why."""
+
+
+@dataclass(frozen=True)
+class Checkout:
+    is_repository: bool = True
+    branch: str | None = None
+    """The branch that is checked out or being rebased."""
+    has_trunk: bool = True
+    problem: str | None = None
+    head_file: Path | None = None
+    head: bytes = b""
+
+    def is_unchanged(self) -> bool:
+        """A yes that needs no git process; a no only means "ask again"."""
+        try:
+            return bool(self.head_file and self.head_file.read_bytes() == self.head)
+        except OSError:
+            return False
+
+
+def run_git(project: Path, *arguments: str, timeout: float | None = None) -> str:
+    try:
+        result = subprocess.run(
+            ["git", *arguments],
+            cwd=project,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="surrogateescape",
+            timeout=timeout,
+            env={**os.environ, "GIT_TERMINAL_PROMPT": "0"},
+        )
+    except OSError as error:
+        raise GitError("the git program could not be run") from error
+    except subprocess.TimeoutExpired as error:
+        raise GitError("git got no answer in time") from error
+    if result.returncode:
+        message = result.stderr.strip().partition("\n")[0].removeprefix("fatal: ")
+        raise GitError(f"git says: {message}")
+    return result.stdout.removesuffix("\n")
+
+
+def inspect_checkout(project: Path, trunk: str | None) -> Checkout:
+    # Not git's own verdict: it also says "no repository" of one that it cannot read.
+    folders = (project, *project.parents)
+    if not os.environ.get("GIT_DIR") and not any(
+        os.path.lexists(folder / ".git") for folder in folders
+    ):
+        return Checkout(is_repository=False)
+    try:
+        git_dir = Path(run_git(project, "rev-parse", "--absolute-git-dir"))
+        head = (git_dir / "HEAD").read_bytes()
+        branch = run_git(project, "branch", "--show-current")
+        if not branch:
+            return Checkout(branch=_branch_in_rebase(git_dir))
+        if branch == "master" and trunk not in (None, "master"):
+            refs = (f"{_HEADS}{trunk}", f"refs/remotes/*/{trunk}")
+            found = run_git(project, "for-each-ref", "--count=1", *refs)
+            return Checkout(branch=branch, has_trunk=bool(found))
+    except (GitError, OSError) as error:
+        return Checkout(problem=str(error))
+    # With the reftable format, the file does not name the branch.
+    names_it = head.strip() == f"ref: {_HEADS}{branch}".encode(errors="surrogateescape")
+    head_file = git_dir / "HEAD" if names_it else None
+    return Checkout(branch=branch, head_file=head_file, head=head)
+
+
+def _branch_in_rebase(git_dir: Path) -> str | None:
+    for folder in ("rebase-merge", "rebase-apply"):
+        file = git_dir / folder / "head-name"
+        if file.is_file():
+            ref = file.read_text(encoding="utf-8", errors="surrogateescape").strip()
+            return ref.removeprefix(_HEADS) if ref.startswith(_HEADS) else None
+    return None

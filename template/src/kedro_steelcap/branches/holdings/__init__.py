@@ -1,0 +1,1 @@
+"""What branches have stored: finding it, and removing it."""

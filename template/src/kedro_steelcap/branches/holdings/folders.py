@@ -1,0 +1,157 @@
+"""A branch's data under one `_branches` folder."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from datetime import datetime, timezone
+from functools import cached_property
+
+from kedro_steelcap.branches import suffixes
+from kedro_steelcap.branches.holdings.base import Holding, Kept, Plan
+from kedro_steelcap.branches.names import BRANCHES, LINEAGE, slug
+from kedro_steelcap.branches.slots import FileSlot, escaped, recorded_paths
+from kedro_steelcap.branches.view import View
+from kedro_steelcap.errors import NewerFormatError, RecordError
+from kedro_steelcap.lineage.record import MAX_BYTES, Record, decode
+from kedro_steelcap.storage.addresses import locate
+from kedro_steelcap.storage.locations import FileInfo, Location, Parts, Region
+
+
+class FolderHolding(Holding):
+    def __init__(self, base: Location, branch_slug: str, view: View) -> None:
+        self.project = view.project
+        self._view = view
+        self._base, self._slug = base, branch_slug
+        self._home = base.child(BRANCHES, branch_slug)
+        self._files = self._home.files()
+        self._records = {
+            path: self._read(path) for path in recorded_paths(self._home.child(LINEAGE))
+        }
+
+    @property
+    def records(self) -> list[Record]:
+        return [r for r in self._records.values() if r and r.project == self.project]
+
+    @property
+    def is_empty(self) -> bool:
+        is_anothers = any(self._records.values()) and not self.records
+        return not self._files or is_anothers
+
+    @property
+    def size(self) -> int:
+        files = (info for slot in self._suffixed.values() for info in _infos(slot))
+        return sum(info.size for info in (*self._files.values(), *files))
+
+    @property
+    def last_write(self) -> datetime | None:
+        touched = max((info.modified for info in self._files.values()), default=0)
+        times = (super().last_write, datetime.fromtimestamp(touched, timezone.utc))
+        return max(time for time in times if time)
+
+    def plan(self, automatic: bool) -> Plan:
+        plan = Plan()
+        for path, reason in self._verdicts(automatic).items():
+            location = str(self._copy(path))
+            if reason:
+                plan.kept.append(Kept(location, reason))
+            else:
+                plan.removed.append(location)
+        return plan
+
+    def remove(self, automatic: bool) -> None:
+        if self._danger:
+            return
+        verdicts = self._verdicts(automatic)
+        kept = [path for path, reason in verdicts.items() if reason]
+        doomed = [path for path, reason in verdicts.items() if not reason]
+        # Records go first, so that a cleaning cut short shows no half-deleted copy.
+        for path in doomed:
+            if path in self._suffixed:
+                self._remove_suffixed(path)
+            self._record_file(path).delete()
+        if not kept:
+            self._home.delete()
+        else:
+            spared = Region(kept)
+            for file in self._data_files:
+                if file not in spared:
+                    self._home.child(*file).delete()
+            self._home.prune()
+        self._base.child(BRANCHES).prune(deep=False)
+
+    def _verdicts(self, automatic: bool) -> dict[Parts, str | None]:
+        """Each copy, recorded or not, and the reason to keep it if there is one."""
+        verdicts = {
+            path: self.reason_to_keep(record, automatic) or self._collision(path)
+            for path, record in self._records.items()
+        }
+        is_shared = any(r and r.project != self.project for r in self._records.values())
+        recorded = Region(self._records)
+        for file in self._data_files:
+            if file not in recorded:
+                verdicts[file] = self.reason_to_keep(None, automatic or is_shared)
+        spared = Region(path for path, reason in verdicts.items() if reason)
+        for path, reason in verdicts.items():
+            if path in spared and not reason:
+                verdicts[path] = "it lies in a copy that is kept"
+        return {path: self._danger or verdicts[path] for path in sorted(verdicts)}
+
+    @cached_property
+    def _data_files(self) -> list[Parts]:
+        return [file for file in self._files if file[:1] not in ((), (LINEAGE,))]
+
+    @cached_property
+    def _danger(self) -> str | None:
+        if self._home.followed().parts[-2:] != (BRANCHES, self._slug):
+            return "a link leads there from the branch's folder"
+        project = locate(str(self._view.project_path))
+        if self._view.atlas.has_at_or_inside(self._home) or (
+            project and self._home.holds(project)
+        ):
+            return "the catalog or the project lies in the branch's folder"
+        return None
+
+    @cached_property
+    def _suffixed(self) -> dict[Parts, FileSlot]:
+        """Worked out from the record's place, never taken from its text."""
+        return {
+            path: FileSlot(self._base, path, record.branch, "suffix")
+            for path, record in self._records.items()
+            if record
+            and record.layout == "suffix"
+            and record.branch
+            and slug(record.branch) == self._slug
+        }
+
+    def _copy(self, path: Parts) -> Location:
+        slot = self._suffixed.get(path)
+        return slot.data if slot else self._home.child(*path)
+
+    def _collision(self, path: Parts) -> str | None:
+        slot = self._suffixed.get(path)
+        return suffixes.collision(slot, self._view.atlas) if slot else None
+
+    def _remove_suffixed(self, path: Parts) -> None:
+        slot, record = self._suffixed[path], self._records[path]
+        # Such a copy counts by being there, so it is marked until it is gone.
+        slot.write(record and replace(record, finished=False, undo=None))
+        slot.data.delete()
+        slot.at(path[:1]).data.prune()
+
+    def _record_file(self, path: Parts) -> Location:
+        *folders, name = escaped(path)
+        return self._home.child(LINEAGE, *folders, f"{name}.json")
+
+    def _read(self, path: Parts) -> Record | None:
+        file = self._record_file(path)
+        try:
+            content = file.read(MAX_BYTES + 1)
+            return None if content is None else decode(content, file)
+        except NewerFormatError:
+            raise
+        except RecordError:
+            return None
+
+
+def _infos(slot: FileSlot) -> list[FileInfo]:
+    return list(slot.data.files().values())

@@ -1,0 +1,112 @@
+"""Finding what each branch has stored, through the index and through the catalog."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from kedro_steelcap.branches.adopt import is_marked_shared
+from kedro_steelcap.branches.catalog import BranchCatalog
+from kedro_steelcap.branches.holdings.base import Holding
+from kedro_steelcap.branches.holdings.folders import FolderHolding
+from kedro_steelcap.branches.index import Note
+from kedro_steelcap.branches.names import BRANCHES, is_slug
+from kedro_steelcap.errors import RecordError, StoreError
+from kedro_steelcap.storage.addresses import locate, why_unusable
+from kedro_steelcap.storage.locations import Location
+from kedro_steelcap.storage.recipes import paths_in
+
+
+@dataclass
+class BranchData:
+    slug: str
+    holdings: list[Holding] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        recorded = (r.branch for holding in self.holdings for r in holding.records)
+        noted = (note.branch for note in self.notes)
+        return next(filter(None, (*noted, *recorded)), self.slug)
+
+    @property
+    def size(self) -> int:
+        return sum(holding.size for holding in self.holdings)
+
+    @property
+    def last_write(self) -> datetime | None:
+        times = (holding.last_write for holding in self.holdings)
+        return max(filter(None, times), default=None)
+
+
+class Inventory:
+    """Builds no dataset. A place that cannot be looked at is noted in `problems`."""
+
+    def __init__(self, catalog: BranchCatalog, used: Iterable[str]) -> None:
+        self.view = catalog.steelcap
+        self.problems: list[str] = []
+        entries = catalog.entries(used)
+        for name, config in entries.items():
+            self.view.atlas.declare(name, config)
+        self._entries = [c for n, c in entries.items() if not self._is_shared(n, c)]
+
+    def branches(self) -> list[BranchData]:
+        slugs = {slug for found in self._slugs_by_base.values() for slug in found}
+        with self.noting_problems():
+            slugs.update(self.view.index.slugs())
+        return [self.branch(slug) for slug in sorted(slugs)]
+
+    def branch(self, slug: str) -> BranchData:
+        data = BranchData(slug)
+        with self.noting_problems():
+            data.notes = self.view.index.notes(slug)
+        entries = [entry for note in data.notes for entry in note.entries]
+        bases = {str(b): b for b, found in self._slugs_by_base.items() if slug in found}
+        for entry in entries:
+            if entry.kind == "files" and (base := locate(entry.within)):
+                bases.setdefault(str(base), self.view.atlas.with_credentials(base))
+        for _, base in sorted(bases.items()):
+            with self.noting_problems():
+                data.holdings.append(FolderHolding(base, slug, self.view))
+        data.holdings = [holding for holding in data.holdings if not holding.is_empty]
+        return data
+
+    @cached_property
+    def locations(self) -> list[Location]:
+        found = (
+            locate(path, config)
+            for config in self._entries
+            for path in paths_in(config)
+        )
+        return [place for place in found if place and not why_unusable(place)]
+
+    @contextmanager
+    def noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except (StoreError, RecordError) as error:
+            if error.message not in self.problems:
+                self.problems.append(error.message)
+
+    @cached_property
+    def _slugs_by_base(self) -> dict[Location, list[str]]:
+        slugs = {}
+        for base in {self.view.slots(place)[1].base for place in self.locations}:
+            with self.noting_problems():
+                slugs[base] = list(filter(is_slug, base.child(BRANCHES).folders()))
+        return slugs
+
+    def _is_shared(self, name: str, config: Mapping[str, Any]) -> bool:
+        # By name alone, to import nothing; the index covers whatever this leaves out.
+        ignored = {_class_name(kind) for kind in self.view.options.ignore_types}
+        return _class_name(config["type"]) in ignored or is_marked_shared(
+            name, config.get("metadata")
+        )
+
+
+def _class_name(kind: type | str) -> str:
+    return kind.__name__ if isinstance(kind, type) else kind.rpartition(".")[2]

@@ -1,0 +1,31 @@
+"""The reserved folders, and the folder name of a branch."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+
+BRANCHES = "_branches"
+LINEAGE = "_lineage"
+RESERVED = frozenset({BRANCHES, LINEAGE})
+
+_SLUG = re.compile(r"[a-z0-9_-]{1,40}")
+_HASHED = re.compile(r".*-[0-9a-f]{12}")
+_WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)\d")
+
+
+def slug(branch: str) -> str:
+    """A folder name that no other branch has, on any file system."""
+    if (
+        is_slug(branch)
+        and not _HASHED.fullmatch(branch)
+        and not _WINDOWS_DEVICE.fullmatch(branch)
+    ):
+        return branch
+    readable = re.sub(r"[^a-z0-9_]+", "-", branch.lower()).strip("-")[:27]
+    digest = hashlib.sha256(branch.encode(errors="surrogatepass")).hexdigest()
+    return f"{readable or 'branch'}-{digest[:12]}"
+
+
+def is_slug(name: str) -> bool:
+    return bool(_SLUG.fullmatch(name))

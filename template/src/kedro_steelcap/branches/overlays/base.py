@@ -1,0 +1,171 @@
+"""What every overlay does, and the one for datasets that cannot be isolated."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import pickle
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from kedro_steelcap import kedro_private
+from kedro_steelcap.branches.index import Entry
+from kedro_steelcap.branches.view import View
+from kedro_steelcap.errors import RefusedError
+from kedro_steelcap.kedro_private import Dataset
+from kedro_steelcap.storage.locations import Location
+from kedro_steelcap.storage.recipes import Recipe
+
+logger = logging.getLogger("kedro.steelcap")
+
+SHARE_IT = (
+    "To let every branch use its one location, add its type to ignore_types in "
+    "settings.py, or `metadata: {steelcap: {shared: true}}` to its entry."
+)
+
+Self = TypeVar("Self", bound="Overlay")
+Source = Literal["branch", "trunk", "both", "missing", "shared", "memory", "error"]
+
+
+def log(message: str, *arguments: object) -> None:
+    # Rich would take square brackets in a name for markup.
+    logger.info(message, *arguments, extra={"markup": False})
+
+
+@dataclass(frozen=True)
+class Reading:
+    reads: Source
+    location: str | None = None
+    version: str | None = None
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Writer:
+    """The node whose output is about to be saved."""
+
+    node: str
+    run_id: str | None
+    in_chunks: bool
+
+
+class Twin:
+    """A plain dataset, and the recipe for where it cannot be pickled."""
+
+    def __init__(self, recipe: Recipe, dataset: Dataset | None = None) -> None:
+        self.recipe = recipe
+        self.dataset = recipe.build() if dataset is None else dataset
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A remote file system may neither be pickled nor survive a fork.
+        if vars(self.dataset).get("_protocol", "file") == "file":
+            try:
+                return _unpickle_twin, (self.recipe, pickle.dumps(self.dataset))
+            except (AttributeError, TypeError, pickle.PicklingError):
+                pass
+        if self.recipe.rebuilds(self.dataset):
+            return Twin, (self.recipe,)
+        return Twin, (self.recipe, self.dataset)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Twin:
+        return Twin(self.recipe, copy.deepcopy(self.dataset, memo))
+
+
+def _unpickle_twin(recipe: Recipe, content: bytes) -> Twin:
+    return Twin(recipe, pickle.loads(content))
+
+
+class Overlay:
+    """Lets the trunk do anything, and a branch only load."""
+
+    def __init__(
+        self, name: str, view: View, trunk: Twin, refusal: str | None = None
+    ) -> None:
+        self.name = name
+        self.view = view
+        self.trunk = trunk
+        self.own = trunk
+        """What saves go to."""
+        self.refusal = refusal
+        """Why a branch may not save it."""
+        self.writer: Writer | None = None
+
+    def __deepcopy__(self: Self, memo: dict[int, Any]) -> Self:
+        clone = copy.copy(self)
+        clone.trunk = copy.deepcopy(self.trunk, memo)
+        clone.own = copy.deepcopy(self.own, memo)
+        return clone
+
+    def check_load(self) -> None:
+        """Raise if loading is refused, without touching the store."""
+
+    def check_save(self) -> None:
+        """Raise if saving is refused, without touching the store."""
+        self.view.check_reach(self.name, *self.written_places())
+        if self.refusal and self.view.branch.name is not None:
+            raise self.refuse("saved", self.refusal)
+
+    def check_confirm(self) -> None:
+        self.view.check_reach(self.name, None)
+        if self.view.branch.name is not None:
+            raise self.refuse("confirmed", "nothing says what its `confirm` writes")
+
+    def refuse(self, done: str, reason: str) -> RefusedError:
+        return RefusedError(
+            f"'{self.name}' ({self.trunk.recipe.kind.__name__}) cannot be {done} on "
+            f"{self.view.label(self.view.branch)}, because {reason}. {SHARE_IT}"
+        )
+
+    def written_places(self) -> list[Location | None]:
+        return [None]
+
+    def index_entry(self) -> Entry | None:
+        return None
+
+    def reader(self) -> Dataset:
+        """A plain dataset that reads what this branch sees."""
+        self.check_load()
+        return self.trunk.dataset
+
+    def reading(self) -> Reading:
+        self.reader()
+        return Reading("trunk", note=self.refusal and f"not isolated: {self.refusal}")
+
+    def load(self) -> Any:
+        return self.reader().load()
+
+    def exists(self) -> bool:
+        return self.trunk.dataset.exists()
+
+    def save(self, data: Any) -> None:
+        self.view.check_not_switched(self.name)
+        self.check_save()
+        self.own.dataset.save(data)
+
+    def confirm(self) -> None:
+        self.view.check_not_switched(self.name)
+        self.check_confirm()
+        self.own.dataset.confirm()  # type: ignore[attr-defined]
+
+    def release(self) -> None:
+        for twin in {self.own, self.trunk}:
+            twin.dataset.release()
+
+    def expect(self, writer: Writer | None) -> None:
+        """Forget any save that was left open."""
+        self.writer = writer
+
+    def finish_chunks(self) -> None:
+        self.expect(None)
+
+    def move_to(self, changes: dict[str, Any]) -> None:
+        """Make `own` the same dataset in the branch's place, or else refuse saves."""
+        if not self.trunk.recipe.rebuilds(self.trunk.dataset):
+            self.refusal = "it cannot be built again from its constructor's arguments"
+            return
+        try:
+            self.own = Twin(self.trunk.recipe.changed(changes))
+        except Exception as error:
+            self.refusal = f"it cannot be built in the branch's place ({error})"
+        else:
+            kedro_private.report_as(self.own.dataset, self.trunk.dataset)

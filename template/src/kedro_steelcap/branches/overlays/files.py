@@ -1,0 +1,142 @@
+"""Datasets that lie at one path."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from typing import Any
+
+from kedro_steelcap import kedro_private
+from kedro_steelcap.branches import suffixes
+from kedro_steelcap.branches.index import Entry
+from kedro_steelcap.branches.layers import Layers
+from kedro_steelcap.branches.overlays.base import Twin, log
+from kedro_steelcap.branches.overlays.recorded import RecordedOverlay
+from kedro_steelcap.branches.saving import Manner
+from kedro_steelcap.branches.slots import FileSlot
+from kedro_steelcap.branches.view import View
+from kedro_steelcap.kedro_private import Dataset
+from kedro_steelcap.storage.families import Effect, Files
+from kedro_steelcap.storage.local import LocalLocation
+from kedro_steelcap.storage.locations import Location
+
+
+class FileOverlay(RecordedOverlay):
+    def __init__(
+        self,
+        name: str,
+        view: View,
+        trunk: Twin,
+        family: Files,
+        location: Location,
+        refusal: str | None = None,
+    ) -> None:
+        super().__init__(name, view, trunk, refusal)
+        self.family = family
+        self.location = location
+        self._slots = view.slots(location)
+        if own := self._slots[0]:
+            self.move_to(self.arguments_at(own.data))
+            if not self.refusal and not self._follows_its_path(own):
+                self.refusal = f"its class does not stay with its `{family.key}`"
+        self._built_path = kedro_private.file_path(self.own.dataset)
+
+    def slots(self) -> tuple[FileSlot | None, FileSlot]:
+        return self._slots
+
+    def arguments_at(self, location: Location) -> dict[str, Any]:
+        written = self.trunk.recipe.get(self.family.key)
+        slash = "/" if os.fspath(written).endswith("/") else ""
+        as_written = str if isinstance(written, str) else type(written)
+        return {self.family.key: as_written(location.url + slash)}
+
+    def check_load(self) -> None:
+        self._check_place("loaded")
+
+    def check_save(self) -> None:
+        super().check_save()
+        self._check_place("saved")
+        own, trunk = self._slots
+        if own and own.data.followed() == trunk.data.followed():
+            raise self.refuse("saved", f"{own.data} is a link to the trunk's data")
+
+    def written_places(self) -> list[Location | None]:
+        is_sure = not (self.refusal or self._was_pointed_elsewhere())
+        return [self.location if is_sure else None]
+
+    def index_entry(self) -> Entry:
+        trunk = self._slots[1]
+        return Entry("files", str(trunk.base), "/".join(trunk.path))
+
+    def manner(self, data: Any) -> Manner:
+        effect = self.family.effect_of(self.trunk.recipe.arguments, data)
+        blind = (
+            self.family.single_file
+            and effect is Effect.REPLACE
+            and not isinstance(self.location, LocalLocation)
+            and not self._slots[1].entangled
+        )
+        return Manner(effect, self.family.confined, blind)
+
+    def reader_of(self, layers: Layers) -> Dataset:
+        own, trunk = self._slots
+        if own is None or not layers.own:
+            return self.trunk.dataset
+        if layers.trunk:
+            files = own.data.files()
+            if not files and not layers.hidden:
+                return self.trunk.dataset
+            if () not in files:
+                return self.built_at(_snapshot(own, trunk, layers, self.name))
+        record = layers.seen[own].get(own)
+        # A constructor that opens the data has not seen what others wrote since.
+        is_current = self.family.single_file or (
+            record and record.id == self._last_saved
+        )
+        if is_current and self.own is not self.trunk:
+            return self.own.dataset
+        return self.built_at(own.data)
+
+    def built_at(self, location: Location) -> Dataset:
+        return self.trunk.recipe.changed(self.arguments_at(location)).build()
+
+    def _follows_its_path(self, own: FileSlot) -> bool:
+        path = kedro_private.file_path(self.own.dataset)
+        if path is None:
+            return True
+        reserved = own.data.fixed.parts[len(own.base.parts) :][:2]
+        marker = "/".join(reserved) if own.layout == "folder" else f"_{own.branch}"
+        return marker in path and path != kedro_private.file_path(self.trunk.dataset)
+
+    def _was_pointed_elsewhere(self) -> bool:
+        return kedro_private.file_path(self.own.dataset) != self._built_path
+
+    def _check_place(self, done: str) -> None:
+        if (own := self._slots[0]) is None:
+            return
+        if self._was_pointed_elsewhere():
+            raise self.refuse(done, "its path was changed after the catalog built it")
+        if own.layout == "suffix":
+            suffixes.check(self.name, own, self.view.atlas)
+
+
+def _snapshot(own: FileSlot, trunk: FileSlot, layers: Layers, name: str) -> Location:
+    """One folder with the branch's files over the trunk's, for a reader of folders.
+
+    It is named by what it holds, so it never changes once it is whole.
+    """
+    mine, theirs = own.data.files(), trunk.data.files()
+    showing = sorted(set(trunk.files_outside(layers.hidden)) - set(mine))
+    listing = repr(
+        (own.path, sorted(mine.items()), [(f, theirs.get(f)) for f in showing])
+    )
+    digest = hashlib.sha256(listing.encode(errors="surrogatepass")).hexdigest()[:16]
+    snapshot = own.scratch.child(digest, *own.path)
+    done = own.scratch.child(f"{digest}.done")
+    if done.read(1) is None:
+        log("Copying the trunk's and the branch's files of '%s' to one folder", name)
+        with layers.steady():
+            trunk.data.copy_files(showing, snapshot)
+            own.data.copy_files(list(mine), snapshot)
+        done.write(b"\n")
+    return snapshot

@@ -1,0 +1,59 @@
+"""Datasets of which a branch can have no copy."""
+
+from __future__ import annotations
+
+from kedro_steelcap.branches.layers import survey
+from kedro_steelcap.branches.overlays.base import SHARE_IT, Overlay, Twin
+from kedro_steelcap.branches.view import View
+from kedro_steelcap.errors import SettingsError
+from kedro_steelcap.kedro_private import Dataset
+from kedro_steelcap.storage.addresses import locate, why_unusable
+from kedro_steelcap.storage.classify import second_place
+from kedro_steelcap.storage.families import Refused
+from kedro_steelcap.storage.locations import Location
+from kedro_steelcap.storage.recipes import PATH_KEYS, paths_in
+
+
+class Guard(Overlay):
+    def __init__(self, name: str, view: View, trunk: Twin, family: Refused) -> None:
+        super().__init__(name, view, trunk, family.reason)
+        self._loads = family.loads
+        self._places = [locate(path) for path in paths_in(trunk.recipe.arguments)]
+        for place in filter(None, self._places):
+            if not place.parts and view.atlas.has_others_in(place):
+                raise SettingsError(
+                    f"'{name}' reads all of {place}, where other entries keep their "
+                    f"branches' copies. Move it into a folder. {SHARE_IT}"
+                )
+
+    def written_places(self) -> list[Location | None]:
+        if second_place(self.trunk.recipe, known={*PATH_KEYS, "dataset"}):
+            return [None]
+        return self._places or [None]
+
+    def check_load(self) -> None:
+        if self.view.branch.name is None:
+            if not self._loads:
+                self.view.check_reach(self.name, *self.written_places())
+            return
+        if not self._loads:
+            raise self.refuse("loaded", self.refusal or "")
+        for place in filter(None, self._places):
+            is_alone = not (place.fixed.parts or self.view.atlas.has_others_in(place))
+            if not is_alone and (reason := why_unusable(place)):
+                raise self.refuse("loaded", f"it could miss a branch's copy: {reason}")
+
+    def reader(self) -> Dataset:
+        self.check_load()
+        if self.view.branch.name is not None:
+            self._check_copies()
+        return self.trunk.dataset
+
+    def _check_copies(self) -> None:
+        """Another entry may have given the branch a copy of what this one reads."""
+        for place in self._places:
+            if place and place.fixed.parts:
+                reachable = self.view.atlas.with_credentials(place)
+                if survey(*self.view.slots(reachable)).own:
+                    reason = f"it would miss the branch's copy of {place}"
+                    raise self.refuse("loaded", reason)

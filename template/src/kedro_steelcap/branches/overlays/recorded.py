@@ -1,0 +1,128 @@
+"""Overlays whose saves leave a record, and whose loads go by it."""
+
+from __future__ import annotations
+
+import abc
+from typing import Any
+
+from kedro.io import DatasetError
+
+from kedro_steelcap import kedro_private
+from kedro_steelcap.branches.layers import Layers, survey
+from kedro_steelcap.branches.overlays.base import Overlay, Reading, Writer, log
+from kedro_steelcap.branches.saving import Manner, Save
+from kedro_steelcap.branches.slots import Slot
+from kedro_steelcap.errors import UnfinishedError
+from kedro_steelcap.kedro_private import Dataset
+from kedro_steelcap.lineage.record import Record
+
+
+class RecordedOverlay(Overlay, abc.ABC):
+    _open: Save | None = None
+    """A generator's save, between its chunks."""
+    _last_saved: str | None = None
+
+    @abc.abstractmethod
+    def slots(self) -> tuple[Slot | None, Slot]:
+        """The branch's slot, if this is a branch, and the trunk's."""
+
+    @abc.abstractmethod
+    def manner(self, data: Any) -> Manner: ...
+
+    @abc.abstractmethod
+    def reader_of(self, layers: Layers) -> Dataset: ...
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_open": None}
+
+    def layers(self) -> Layers:
+        self.check_load()
+        return survey(*self.slots())
+
+    def reader(self) -> Dataset:
+        return self.reader_of(self.layers())
+
+    def reading(self) -> Reading:
+        layers = self.layers()
+        own, trunk = self.slots()
+        note = self.refusal and f"not isolated: {self.refusal}"
+        if own and layers.own:
+            return Reading(
+                "both" if layers.trunk else "branch", str(own.data), note=note
+            )
+        is_there = trunk.data.exists()
+        return Reading("trunk" if is_there else "missing", str(trunk.data), note=note)
+
+    def load(self) -> Any:
+        layers = self.layers()
+        with layers.steady():
+            return self.reader_of(layers).load()
+
+    def exists(self) -> bool:
+        try:
+            return self.reader().exists()
+        except UnfinishedError:
+            # So that --only-missing-outputs makes it again.
+            return False
+
+    def save(self, data: Any) -> None:
+        if data is None:
+            raise DatasetError("Saving 'None' to a 'Dataset' is not allowed")
+        save, self._open = self._open, None
+        writer = self.writer
+        try:
+            if save is None:
+                self.view.check_not_switched(self.name)
+                self.check_save()
+                save = self.begin(data)
+            with save.writing():
+                self.write(data)
+        finally:
+            self.writer = None
+        if writer and writer.in_chunks:
+            self.writer, self._open = writer, save
+        else:
+            self._finish(save)
+
+    def expect(self, writer: Writer | None) -> None:
+        self.writer, self._open = writer, None
+
+    def finish_chunks(self) -> None:
+        save = self._open
+        self.expect(None)
+        if save:
+            self._finish(save)
+
+    def begin(self, data: Any) -> Save:
+        save = self.begin_at(*self.slots(), self.manner(data))
+        if save.moved_files:
+            # Some constructors open the data; in place, as the facade shares it.
+            vars(self.own.dataset).update(vars(self.own.recipe.build()))
+            kedro_private.report_as(self.own.dataset, self.trunk.dataset)
+        return save
+
+    def begin_at(
+        self, own: Slot | None, trunk: Slot, manner: Manner, version: str | None = None
+    ) -> Save:
+        view, writer = self.view, self.writer
+        mark = Record(
+            dataset=self.name,
+            location=str(trunk.data),
+            project=view.project,
+            layout=view.options.layout,
+            branch=view.branch.name,
+            version=version,
+            node=writer.node if writer else None,
+            run_id=writer.run_id if writer else None,
+            by_hand=writer is None,
+        )
+        if own and own.branch is not None:
+            view.index.add(own.branch, filter(None, [self.index_entry()]))
+            log("Redirecting '%s' to %s", self.name, view.shorten(own.data))
+        return Save(own or trunk, trunk, mark, manner)
+
+    def write(self, data: Any) -> None:
+        self.own.dataset.save(data)
+
+    def _finish(self, save: Save) -> None:
+        self._last_saved = save.finish().id

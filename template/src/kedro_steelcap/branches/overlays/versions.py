@@ -1,0 +1,146 @@
+"""Versioned datasets: a branch sees its own versions over the trunk's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from kedro.io import Version
+from kedro.io.core import VersionNotFoundError, generate_timestamp
+
+from kedro_steelcap import kedro_private
+from kedro_steelcap.branches.layers import survey
+from kedro_steelcap.branches.overlays.base import Reading
+from kedro_steelcap.branches.overlays.files import FileOverlay
+from kedro_steelcap.branches.saving import Manner, Save
+from kedro_steelcap.branches.slots import FileSlot
+from kedro_steelcap.errors import UnfinishedError
+from kedro_steelcap.kedro_private import Dataset
+from kedro_steelcap.storage.families import Effect
+
+
+class Found(NamedTuple):
+    version: str
+    own: bool
+
+
+class VersionedOverlay(FileOverlay):
+    _latest: Found | None = None
+    """Kept until a save or a release, so that one run reads one version."""
+    _saving: Version | None = None
+
+    @property
+    def _requested(self) -> Version:
+        # Read each time: `catalog.load(version=)` sets it on a copy.
+        return kedro_private.version_of(self.own.dataset) or Version(None, None)
+
+    def found(self) -> Found:
+        self.check_load()
+        if version := self._requested.load:
+            return self._find(version)
+        if self._latest is None:
+            self._latest = next(self._sound_versions(), None)
+        if self._latest is None:
+            raise VersionNotFoundError(
+                f"Did not find any finished versions of {self.location}"
+            )
+        return self._latest
+
+    def versions(self, full_path: bool) -> list[str]:
+        self.check_load()
+        found = list(self._sound_versions())
+        if not full_path:
+            return [each.version for each in found]
+        return [
+            str(kedro_private.version_path(self._side(each), each.version))
+            for each in found
+        ]
+
+    def reader(self) -> Dataset:
+        found = self.found()
+        self.location.forget_listings()
+        return kedro_private.at_version(self._side(found), Version(found.version, None))
+
+    def reading(self) -> Reading:
+        try:
+            found = self.found()
+        except VersionNotFoundError:
+            return Reading("missing", str(self.location))
+        own, trunk = self.slots()
+        if own and found.own:
+            return Reading("branch", str(own.data), found.version)
+        return Reading("trunk", str(trunk.data), found.version)
+
+    def load(self) -> Any:
+        return self.reader().load()
+
+    def exists(self) -> bool:
+        try:
+            return super().exists()
+        except VersionNotFoundError:
+            return False
+
+    def release(self) -> None:
+        self._latest = None
+        super().release()
+
+    def begin(self, data: Any) -> Save:
+        requested = self._requested
+        version = requested.save or generate_timestamp()
+        self._latest = None
+        self._saving = Version(requested.load or version, version)
+        self.location.forget_listings()
+        kedro_private.check_version_is_new(self._saver())
+        manner = Manner(Effect.REPLACE, blind=not self.slots()[1].entangled)
+        return self.begin_at(*self._slots_of(version), manner, version)
+
+    def write(self, data: Any) -> None:
+        self._saver().save(data)
+
+    def _saver(self) -> Dataset:
+        return kedro_private.at_version(
+            self.own.dataset, self._saving or self._requested
+        )
+
+    def _side(self, found: Found) -> Dataset:
+        own = self.slots()[0]
+        if own is None or not found.own:
+            return self.trunk.dataset
+        return self.built_at(own.data) if self.own is self.trunk else self.own.dataset
+
+    def _slots_of(self, version: str) -> tuple[FileSlot | None, FileSlot]:
+        kedro_private.version_path(self.trunk.dataset, version)
+        own, trunk = self.slots()
+        path = (*trunk.path, version)
+        return own and own.at(path), trunk.at(path)
+
+    def _find(self, version: str) -> Found:
+        own, trunk = self._slots_of(version)
+        layers = survey(own, trunk)
+        if own and layers.own and layers.trunk:
+            return Found(version, own.data.exists())
+        return Found(version, layers.own)
+
+    def _sound_versions(self) -> Iterator[Found]:
+        """The branch's finished versions and then the trunk's, each newest first."""
+        mine = self._own_versions()
+        yield from (found for found in self._find_each(mine) if found.own)
+        self.location.forget_listings()
+        theirs = kedro_private.stored_versions(self.trunk.dataset)
+        others = (version for version in theirs if version not in mine)
+        yield from (found for found in self._find_each(others) if not found.own)
+
+    def _own_versions(self) -> list[str]:
+        if (own := self.slots()[0]) is None:
+            return []
+        versions = {path[len(own.path)] for path in own.recorded_below()}
+        if own.counts_by_presence or own.entangled:
+            versions.update(own.data.folders())
+        return sorted(versions, reverse=True)
+
+    def _find_each(self, versions: Iterator[str] | list[str]) -> Iterator[Found]:
+        for version in versions:
+            try:
+                yield self._find(version)
+            except UnfinishedError:
+                continue

@@ -1,0 +1,113 @@
+"""What happens at the start and end of a run, and of each node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from kedro.pipeline import Pipeline
+from kedro.pipeline.node import Node
+
+from kedro_steelcap import kedro_private
+from kedro_steelcap.branches.catalog import BranchCatalog, require_isolated
+from kedro_steelcap.branches.current import Reach
+from kedro_steelcap.branches.moves import check_not_moved
+from kedro_steelcap.branches.overlays.base import SHARE_IT, Overlay, Writer, log
+from kedro_steelcap.errors import RefusedError
+
+
+def start(pipeline: Pipeline, catalog: object) -> None:
+    """Before other hooks, so that a refused run starts nothing."""
+    isolated = require_isolated(catalog)
+    view = isolated.steelcap
+    branch = view.branch
+    if branch.reach is Reach.ANYWHERE:
+        log("Running on %s (%s)", view.label(branch), branch.reason)
+    else:
+        where = (
+            "only inside the project" if branch.reach is Reach.PROJECT else "nothing"
+        )
+        log("Running on no branch, as %s: saving %s", branch.reason, where)
+    _check(pipeline, isolated)
+    view.running = True
+
+
+def prepare(pipeline: Pipeline, catalog: object) -> None:
+    """After other hooks, which may have added datasets."""
+    isolated = require_isolated(catalog)
+    view = isolated.steelcap
+    _check(pipeline, isolated)
+    if (branch := view.branch.name) is None:
+        return
+    known = view.index.entries_of(branch)
+    check_not_moved(_overlays(isolated, pipeline.inputs()), known)
+    outputs = _overlays(isolated, pipeline.all_outputs())
+    view.index.add(branch, filter(None, (output.index_entry() for output in outputs)))
+
+
+def end(catalog: object) -> None:
+    isolated = require_isolated(catalog)
+    isolated.steelcap.running = False
+    for overlay in isolated.overlays_in_use():
+        overlay.expect(None)
+
+
+def expect_outputs(
+    node: Node, catalog: object, outputs: dict[str, Any], run_id: str | None
+) -> None:
+    if not isinstance(catalog, BranchCatalog):
+        return
+    overlays = _overlays(catalog, outputs)
+    in_chunks = bool(overlays) and kedro_private.saves_in_chunks(node.func, outputs)
+    for overlay in overlays:
+        overlay.expect(Writer(node.name, run_id, in_chunks))
+    if in_chunks:
+        # Kedro calls no hook when a generator ends or fails.
+        outputs.update({name: _watched(outputs[name], overlays) for name in outputs})
+
+
+def _watched(chunks: Iterable[Any], overlays: list[Overlay]) -> Iterator[Any]:
+    """The runner stops at the first stream to end, so that one finishes them all."""
+    try:
+        yield from chunks
+    except Exception:
+        for overlay in overlays:
+            overlay.expect(None)
+        raise
+    for overlay in overlays:
+        overlay.finish_chunks()
+
+
+def _overlays(catalog: BranchCatalog, names: Iterable[str]) -> list[Overlay]:
+    return [overlay for name in sorted(names) if (overlay := catalog.overlay(name))]
+
+
+def _check(pipeline: Pipeline, catalog: BranchCatalog) -> None:
+    if catalog.steelcap.branch.is_trunk:
+        return
+    confirmed = {name for node in pipeline.nodes for name in node.confirms}
+    checks: list[Callable[[], None]] = [
+        *(each.check_save for each in _overlays(catalog, pipeline.all_outputs())),
+        *(each.check_load for each in _overlays(catalog, pipeline.all_inputs())),
+        *(each.check_confirm for each in _overlays(catalog, confirmed)),
+    ]
+    problems = []
+    for check in checks:
+        try:
+            check()
+        except RefusedError as error:
+            problems.append(error.message)
+    if problems:
+        raise RefusedError(_summary(list(dict.fromkeys(problems))))
+
+
+def _summary(problems: list[str]) -> str:
+    """Each cause once, and the way out once."""
+    causes: dict[str, list[str]] = {}
+    for problem in problems:
+        name, _, cause = problem.removesuffix(f" {SHARE_IT}").partition("' ")
+        causes.setdefault(cause, []).append(f"{name}'")
+    lines = [f"{', '.join(names)} {cause}" for cause, names in causes.items()]
+    if any(problem.endswith(SHARE_IT) for problem in problems):
+        lines.append(SHARE_IT)
+    return "\n".join(["No node ran.", *lines])

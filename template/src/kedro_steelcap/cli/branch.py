@@ -1,0 +1,147 @@
+"""`kedro branch`. Imports wait, because every `kedro` command loads this module."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kedro_steelcap.cli.output import count, json_option, print_json, print_table
+from kedro_steelcap.errors import StoreError
+
+if TYPE_CHECKING:
+    from kedro_steelcap.branches.holdings.base import Plan
+    from kedro_steelcap.branches.view import View
+
+env_option = click.option("--env", "-e", help="Kedro configuration environment name.")
+
+
+@click.group()
+def branch() -> None:
+    """Show and clean the data of git branches."""
+
+
+@branch.command()
+@env_option
+@json_option
+def status(env: str | None, as_json: bool) -> None:
+    """Show which copy of each dataset this branch reads."""
+    from kedro_steelcap.branches.status import readings
+    from kedro_steelcap.cli.project import opened
+
+    with opened(env) as project:
+        view = project.catalog.steelcap
+        found = readings(project.catalog, project.used)
+    if as_json:
+        name = view.options.trunk if view.branch.is_trunk else view.branch.name
+        datasets = [{"name": name, **asdict(each)} for name, each in found.items()]
+        print_json(
+            {"branch": name, "is_trunk": view.branch.is_trunk, "datasets": datasets}
+        )
+        return
+    click.echo(f"On {view.label(view.branch)} ({view.branch.reason})\n")
+    rows = []
+    for name, each in found.items():
+        place = each.location and view.shorten(each.location)
+        details = (place, each.version and f"@ {each.version}", each.note)
+        rows.append((name, each.reads, " ".join(filter(None, details))))
+    print_table(("Dataset", "Reads", "From"), rows)
+
+
+@branch.command(name="list")
+@env_option
+@json_option
+def list_branches(env: str | None, as_json: bool) -> None:
+    """Show each branch that has data, its size and its last write."""
+    from rich.filesize import decimal
+
+    from kedro_steelcap.branches.holdings.inventory import Inventory
+    from kedro_steelcap.cli.project import opened
+
+    with opened(env) as project:
+        inventory = Inventory(project.catalog, project.used)
+        found = sorted(
+            (each.name, each.size, each.last_write)
+            for each in inventory.branches()
+            if each.holdings
+        )
+    if as_json:
+        branches = [
+            {"name": name, "bytes": size, "last_write": time and time.isoformat()}
+            for name, size, time in found
+        ]
+        print_json({"branches": branches})
+    elif found:
+        rows = (
+            (name, decimal(size), f"{time.astimezone():%Y-%m-%d %H:%M}" if time else "")
+            for name, size, time in found
+        )
+        print_table(("Branch", "Size", "Last write"), rows)
+    else:
+        click.echo("No branch has data of its own.")
+    _fail_on(inventory.problems)
+
+
+@branch.command()
+@click.option("--branch", "-b", "name", help="The branch; by default the current one.")
+@click.option("--dryrun", "--dry-run", is_flag=True, help="Only list what would go.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option(
+    "--directory",
+    "-d",
+    type=click.Path(path_type=Path),
+    help="The project's folder; by default the current project.",
+)
+@env_option
+@json_option
+def clean(
+    name: str | None,
+    dryrun: bool,
+    yes: bool,
+    directory: Path | None,
+    env: str | None,
+    as_json: bool,
+) -> None:
+    """Remove the data that a branch wrote."""
+    from kedro_steelcap.branches.holdings.cleaning import Cleaning
+    from kedro_steelcap.branches.holdings.inventory import Inventory
+    from kedro_steelcap.cli.project import opened
+
+    with opened(env, directory) as project:
+        inventory = Inventory(project.catalog, project.used)
+        cleanings = [Cleaning.of(inventory, name, automatic=False)]
+        plans = {cleaning.name: cleaning.plan() for cleaning in cleanings}
+    total = sum(len(plan.removed) for plan in plans.values())
+    copies = count(total, "copy", "copies")
+    asks = bool(total) and not (dryrun or yes) and sys.stdin.isatty()
+    if asks or not as_json:
+        _print_plans(plans, inventory.view, to_stderr=as_json)
+    if asks:
+        click.confirm(f"Remove {copies}?", abort=True, err=True)
+    if not dryrun:
+        for cleaning in cleanings:
+            cleaning.carry_out()
+    if as_json:
+        branches = [{"name": name, **asdict(plan)} for name, plan in plans.items()]
+        print_json({"dryrun": dryrun, "branches": branches})
+    _fail_on(inventory.problems)
+    if total and not as_json:
+        click.echo(f"Would remove {copies}." if dryrun else f"Removed {copies}.")
+
+
+def _print_plans(plans: dict[str, Plan], view: View, to_stderr: bool) -> None:
+    for name, plan in plans.items():
+        lines = [f"  remove  {view.shorten(location)}" for location in plan.removed]
+        lines += [
+            f"  keep    {view.shorten(k.location)}: {k.reason}" for k in plan.kept
+        ]
+        title = f"Branch '{name}':" if lines else f"Branch '{name}' has no data."
+        click.echo("\n".join([title, *lines]), err=to_stderr)
+
+
+def _fail_on(problems: list[str]) -> None:
+    if problems:
+        raise StoreError("\n".join(["Some places were left out.", *problems]))

@@ -1,0 +1,52 @@
+"""Every error that Steelcap raises."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from click import ClickException
+from kedro.io.core import DatasetError
+
+
+class SteelcapError(ClickException, DatasetError):
+    """The base. As a click error, Kedro's commands print it with no traceback."""
+
+
+class SettingsError(SteelcapError):
+    """The hook or a catalog entry is set up in a way that cannot work."""
+
+
+class RefusedError(SteelcapError):
+    """Going on could change another's data, or read the wrong data."""
+
+
+class UnfinishedError(SteelcapError):
+    """The data may be half-written."""
+
+
+class StoreError(SteelcapError):
+    """The store did not do what was asked of it."""
+
+
+class RecordError(SteelcapError):
+    """A record cannot be understood."""
+
+
+class NewerFormatError(RecordError):
+    """A record was written by a later release."""
+
+
+@contextmanager
+def store_errors(action: str, subject: object) -> Iterator[None]:
+    """Report a failure of any driver in one line."""
+    try:
+        yield
+    except SteelcapError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise StoreError(
+            f"Could not {action} {subject} ({type(error).__name__}: {cause}). "
+            "Check that the store is reachable, has room and allows this."
+        ) from error

@@ -1,0 +1,126 @@
+"""Every use of a private part of Kedro or kedro-datasets, with its reason."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator
+from pathlib import PurePath
+from typing import Any, TypeVar
+
+import kedro
+from kedro.io import AbstractDataset, AbstractVersionedDataset, Version
+from kedro.io.data_catalog import _LazyDataset
+
+Dataset = AbstractDataset[Any, Any]
+AnyDataset = TypeVar("AnyDataset", bound=Dataset)
+
+
+def intercept_catalogs(context: Any, wrap: Callable[[Any], Callable[..., Any]]) -> None:
+    """No hook sees both the context and the catalog, or runs before one is filled."""
+    context._get_catalog = wrap(context._get_catalog)
+
+
+def package_name(context: Any) -> str:
+    return str(context._package_name)
+
+
+def built_datasets(catalog: Any) -> dict[str, Dataset]:
+    """Assigning `catalog[name]` would drop the entry's validator and load version."""
+    return catalog._datasets  # type: ignore[no-any-return]
+
+
+def lazy_definition(value: object) -> tuple[dict[str, Any], Any, Any] | None:
+    """An entry's resolved config and versions, which the built dataset forgets."""
+    if isinstance(value, _LazyDataset):
+        return value.config, value.load_version, value.save_version
+    return None
+
+
+def constructor_arguments(dataset: Dataset) -> dict[str, Any]:
+    """What a dataset made in code was called with; Kedro keeps it for `to_config`."""
+    given = dict(getattr(dataset, "_init_args", {}))
+    for parameter in inspect.signature(type(dataset).__init__).parameters.values():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            given.update(given.pop(parameter.name, {}))
+        elif parameter.kind is parameter.VAR_POSITIONAL and not given.get(
+            parameter.name
+        ):
+            given.pop(parameter.name, None)
+    return given
+
+
+def report_as(dataset: Dataset, declared: Dataset) -> None:
+    """`kedro catalog` commands and `to_config` then show the catalog's own path."""
+    if arguments := getattr(declared, "_init_args", None):
+        vars(dataset)["_init_args"] = arguments
+
+
+def description(dataset: Dataset) -> object:
+    """`repr` hides what is nested deeply."""
+    return dataset._describe()
+
+
+def is_ephemeral(dataset: Dataset) -> bool:
+    return bool(dataset._EPHEMERAL)
+
+
+def replace_cached(cached: Any, replace: Callable[[Dataset], Dataset]) -> None:
+    """A CachedDataset offers no way to the dataset inside it."""
+    cached._dataset = replace(cached._dataset)
+
+
+def inside_cache(cached: Any) -> Dataset:
+    return cached._dataset  # type: ignore[no-any-return]
+
+
+def file_path(dataset: Dataset) -> str | None:
+    """Where the dataset really points, by the convention of Kedro's own classes."""
+    path = vars(dataset).get("_filepath", vars(dataset).get("_path"))
+    return None if path is None else str(path).replace("\\", "/")
+
+
+def version_of(dataset: Dataset) -> Version | None:
+    if isinstance(dataset, AbstractVersionedDataset):
+        return getattr(dataset, "_version", None)
+    return None
+
+
+def altered(dataset: AnyDataset, **attributes: object) -> AnyDataset:
+    """A shallow copy; Kedro's `_copy` is deep, which open connections cannot bear."""
+    twin = object.__new__(type(dataset))
+    vars(twin).update(vars(dataset), **attributes)
+    return twin
+
+
+def at_version(dataset: AnyDataset, version: Version) -> AnyDataset:
+    return altered(dataset, _version=version)
+
+
+def load_path(dataset: Any) -> PurePath:
+    """Previews and users' own methods ask for it, and go round `load`."""
+    return dataset._get_load_path()  # type: ignore[no-any-return]
+
+
+def check_version_is_new(dataset: Any) -> None:
+    """Raises Kedro's own error, before the existing version's record is touched."""
+    dataset._get_save_path()
+
+
+def version_path(dataset: Any, version: str) -> PurePath:
+    """Also raises Kedro's own error for a version that is not one folder name."""
+    return dataset._get_versioned_path(version)  # type: ignore[no-any-return]
+
+
+def stored_versions(dataset: Any) -> Iterator[str]:
+    """Newest first. `list_versions` is missing in Kedro 1.0, and probes them all."""
+    pattern = str(dataset._get_versioned_path("*"))
+    for path in sorted(dataset._glob_function(pattern), reverse=True):
+        if dataset._exists_function(path):
+            yield PurePath(path).parent.name
+
+
+def saves_in_chunks(function: Callable[..., Any], outputs: dict[str, Any]) -> bool:
+    """The runner's own test for a generator node, which changed in Kedro 1.4."""
+    if tuple(int(part) for part in kedro.__version__.split(".")[:2]) < (1, 4):
+        return all(isinstance(output, Iterator) for output in outputs.values())
+    return inspect.isgeneratorfunction(function)

@@ -1,0 +1,123 @@
+"""The record of one save: plain JSON, with no credentials."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
+from typing import Any
+
+from kedro_steelcap.errors import NewerFormatError, RecordError
+
+FORMAT = 1
+MAX_BYTES = 1 << 20
+
+_TEXT = ("dataset", "location", "project", "layout", "id", "time")
+_OPTIONAL_TEXT = ("branch", "version", "node", "run_id")
+_FLAGS = ("partial", "by_hand")
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="microseconds")
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+@dataclass(frozen=True)
+class Undo:
+    """How to put back what a branch had before a save that builds on it."""
+
+    previous: Record | None
+    backed_up: bool
+
+
+@dataclass(frozen=True)
+class Record:
+    dataset: str
+    location: str
+    project: str
+    layout: str = "folder"
+    branch: str | None = None
+    """None on the trunk."""
+    version: str | None = None
+    node: str | None = None
+    run_id: str | None = None
+    finished: bool = False
+    partial: bool = False
+    """The copy holds only some files, and the trunk's others show through."""
+    by_hand: bool = False
+    """Some of the content came from no node, so no run can make it again."""
+    undo: Undo | None = None
+    id: str = field(default_factory=new_id)
+    time: str = field(default_factory=now)
+
+    def completed(self) -> Record:
+        return replace(self, finished=True, undo=None, time=now())
+
+    def encode(self) -> bytes:
+        return json.dumps(self._fields(), indent=2).encode() + b"\n"
+
+    def _fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {
+            "format": FORMAT,
+            "state": "finished" if self.finished else "unfinished",
+        }
+        fields |= {key: getattr(self, key) for key in _TEXT + _OPTIONAL_TEXT + _FLAGS}
+        if self.undo:
+            previous = self.undo.previous
+            fields["undo"] = {
+                "previous": previous and previous._fields(),
+                "backed_up": self.undo.backed_up,
+            }
+        return fields
+
+
+def decode_document(content: bytes, source: object, advice: str) -> dict[str, Any]:
+    """A JSON object of a format that this release knows."""
+    if len(content) > MAX_BYTES:
+        raise RecordError(f"{source} is over the limit of 1 MiB. {advice}")
+    try:
+        fields = json.loads(content)
+        number = _typed(fields["format"], int)
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise RecordError(f"{source} is damaged. {advice}") from error
+    if number > FORMAT:
+        raise NewerFormatError(
+            f"{source} has format {number}, and this Steelcap reads up to {FORMAT}. "
+            "Upgrade it: `copier update` in a generated project."
+        )
+    return dict(fields)
+
+
+def decode(content: bytes, source: object) -> Record:
+    advice = "Save the dataset again, or delete the record and the data it is about."
+    fields = decode_document(content, f"The record {source}", advice)
+    try:
+        return _from_fields(fields)
+    except (ValueError, KeyError, TypeError) as error:
+        raise RecordError(f"The record {source} is damaged. {advice}") from error
+
+
+def _from_fields(fields: dict[str, Any]) -> Record:
+    undo = None
+    if (given := fields.get("undo")) is not None:
+        previous = given["previous"] and _from_fields(given["previous"])
+        undo = Undo(previous, _typed(given["backed_up"], bool))
+    if datetime.fromisoformat(fields["time"]).tzinfo is None:
+        raise ValueError("time")
+    return Record(
+        finished={"finished": True, "unfinished": False}[fields["state"]],
+        undo=undo,
+        **{key: _typed(fields[key], str) for key in _TEXT},
+        **{key: _typed(fields[key], str, type(None)) for key in _OPTIONAL_TEXT},
+        **{key: _typed(fields[key], bool) for key in _FLAGS},
+    )
+
+
+def _typed(value: Any, *kinds: type) -> Any:
+    if type(value) not in kinds:
+        raise TypeError(value)
+    return value

@@ -1,0 +1,1 @@
+"""How each family of datasets is stored: locate, copy, delete."""

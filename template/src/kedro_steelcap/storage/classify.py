@@ -1,0 +1,76 @@
+"""The family of any dataset, users' own classes included."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from kedro.io import DatasetError
+
+from kedro_steelcap.storage.families import Family, Files, Refused
+from kedro_steelcap.storage.recipes import PATH_KEYS, Recipe
+from kedro_steelcap.storage.verdicts import VERDICTS, verdict_name
+
+_NAMES_A_PLACE = re.compile(
+    r"(^|_)(path|filepath|filename|file|dir|directory|folder|location|url|uri|bucket"
+    r"|table|table_name|database|con|connection|dataset)s?$"
+)
+_REGISTER = "give its class a family in Steelcap(families=...)"
+
+
+def is_named(kind: type, given: type | str) -> bool:
+    """Whether a class, or a catalog's type string, means exactly this class."""
+    if isinstance(given, type):
+        # Kedro's notebook reload imports a project's classes anew.
+        return _full_name(given) == _full_name(kind)
+    if given.rpartition(".")[2] != kind.__name__:
+        return False
+    try:
+        return is_named(kind, Recipe.of_config({"type": given}).kind)
+    except DatasetError:
+        return False
+
+
+def classify(
+    recipe: Recipe, registered: Mapping[type | str, Family]
+) -> tuple[Family, str | None]:
+    """The entry's family, and any doubt that its saves go only where that says."""
+    for ancestor in recipe.kind.__mro__:
+        for given, family in registered.items():
+            if is_named(ancestor, given):
+                return family.settle(recipe.arguments), None
+        if known := VERDICTS.get(verdict_name(ancestor) or ""):
+            return _inherited(recipe, ancestor, known.settle(recipe.arguments))
+    keys = [key for key in PATH_KEYS if isinstance(recipe.get(key), str | os.PathLike)]
+    if not keys:
+        return Refused(
+            f"its class has no `filepath` (if it has a path, {_REGISTER})"
+        ), None
+    return Files(keys[0]), second_place(recipe, known={keys[0]})
+
+
+def _inherited(
+    recipe: Recipe, ancestor: Any, family: Family
+) -> tuple[Family, str | None]:
+    if inspect.unwrap(recipe.kind.save) is inspect.unwrap(ancestor.save):
+        return family, None
+    if type(family) is Files:
+        family = Files(family.key)
+    known = set(inspect.signature(ancestor.__init__).parameters)
+    return family, second_place(recipe, known)
+
+
+def second_place(recipe: Recipe, known: set[str]) -> str | None:
+    """A doubt, where an argument beyond the known ones seems to name a place."""
+    for key, value in recipe.arguments.items():
+        could_be = value and isinstance(value, str | os.PathLike | Mapping | list)
+        if could_be and key not in known and _NAMES_A_PLACE.search(key):
+            return f"it may also write to its `{key}` (if it does not, {_REGISTER})"
+    return None
+
+
+def _full_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"

@@ -1,0 +1,64 @@
+"""What a save does to the files already there, for each kind of file dataset."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from kedro_steelcap.storage.families import Arguments, Effect
+from kedro_steelcap.storage.recipes import dig
+
+
+def of_open_file(arguments: Arguments, data: Any) -> Effect:
+    mode = str(dig(arguments, "fs_args.open_args_save.mode") or "")
+    if "a" in mode:
+        return Effect.APPEND
+    return Effect.MERGE if "r" in mode else Effect.REPLACE
+
+
+def of_figures(arguments: Arguments, data: Any) -> Effect:
+    """A list or dict of figures is added to a folder."""
+    if isinstance(data, list | dict) and not arguments.get("overwrite"):
+        return Effect.MERGE
+    return Effect.REPLACE
+
+
+def of_splits(arguments: Arguments, data: Any) -> Effect:
+    """A Hugging Face DatasetDict is a file a split."""
+    return Effect.MERGE if isinstance(data, dict) else Effect.REPLACE
+
+
+def of_engine(arguments: Arguments, data: Any) -> Effect:
+    """Dask, Delta and ibis, which take their mode from `save_args`."""
+    options = _save_args(arguments)
+    mode = str(options.get("mode", "")).lower()
+    if options.get("append") or mode.startswith("a"):
+        return Effect.APPEND
+    keeps_some = any(
+        options.get(key)
+        for key in ("predicate", "replacewhere", "partition_on", "overwrite_or_ignore")
+    )
+    if mode == "ignore" or (keeps_some and not options.get("overwrite")):
+        return Effect.MERGE
+    # Going back to a Delta version needs the table's history.
+    pinned = dig(arguments, "load_args.version") is not None
+    return Effect.MERGE if pinned else Effect.REPLACE
+
+
+def of_spark(arguments: Arguments, data: Any) -> Effect:
+    effect = of_engine(arguments, data)
+    if effect is not Effect.REPLACE:
+        return effect
+    if arguments.get("file_format") == "delta":
+        return Effect.MERGE
+    options = _save_args(arguments)
+    if not options.get("partitionby"):
+        return Effect.REPLACE
+    mode = options.get("partitionoverwritemode")
+    if mode is None and hasattr(type(data), "sparkSession"):
+        mode = data.sparkSession.conf.get("spark.sql.sources.partitionOverwriteMode")
+    return Effect.REPLACE if str(mode).lower() == "static" else Effect.MERGE
+
+
+def _save_args(arguments: Arguments) -> dict[str, Any]:
+    given = arguments.get("save_args") or {}
+    return {str(key).lower(): value for key, value in given.items()}

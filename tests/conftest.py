@@ -1,0 +1,33 @@
+import os
+import re
+
+import pytest
+
+# What the machine that runs the tests says about its own branch must not reach them.
+AMBIENT = re.compile(
+    r"(GITHUB|CI_MERGE|CI_EXTERNAL|CI_COMMIT|SYSTEM_PULLREQUEST|JENKINS|STEELCAP"
+    r"|STEEL_TOES|KEDRO|CHANGE)_|BUILD_(REASON|SOURCEBRANCH)|GIT_(DIR|WORK|INDEX)"
+    r"|AWS_(?!CA_BUNDLE)"
+)
+for name in list(filter(AMBIENT.match, os.environ)):
+    del os.environ[name]
+os.environ.update(
+    DO_NOT_TRACK="1",
+    AWS_EC2_METADATA_DISABLED="true",
+    MPLBACKEND="Agg",
+    GIT_CONFIG_GLOBAL=os.devnull,
+    GIT_AUTHOR_NAME="Test",
+    GIT_AUTHOR_EMAIL="test@example.com",
+    GIT_COMMITTER_NAME="Test",
+    GIT_COMMITTER_EMAIL="test@example.com",
+)
+
+
+@pytest.fixture
+def make_project(tmp_path, monkeypatch):
+    from tests.support.project import Project
+
+    def make(catalog=None, hook="", folder="project", **options):
+        return Project(tmp_path / folder, monkeypatch, catalog or {}, hook, **options)
+
+    return make

@@ -1,0 +1,89 @@
+import os
+import subprocess
+
+import pytest
+from kedro.pipeline import node
+from kedro.runner import ParallelRunner, SequentialRunner, ThreadRunner
+
+from tests.support.nodes import gives, join, shout, yields
+from tests.support.project import custom, text, tree
+
+ENTRIES = {
+    "raw": text("data/raw.txt"),
+    "a": text("data/a.txt"),
+    "model": text("data/model.txt", versioned=True),
+    "own": custom("Underscored", filepath="data/own.txt"),
+    "log": custom("Log", filepath="data/log.txt"),
+    "{name}.out": text("data/out/{name}.txt"),
+}
+RUNNERS = {
+    "sequential": SequentialRunner,
+    "async": lambda: SequentialRunner(is_async=True),
+    "thread": ThreadRunner,
+    "fork": lambda: ParallelRunner(2),
+    "spawn": lambda: ParallelRunner(2),
+}
+
+
+@pytest.fixture(params=RUNNERS)
+def runner(request, monkeypatch):
+    if request.param == "fork" and not hasattr(os, "fork"):
+        pytest.skip("this system cannot fork")
+    monkeypatch.setenv("KEDRO_MP_CONTEXT", request.param)
+    return RUNNERS[request.param]
+
+
+def nodes(value):
+    return [
+        gives(value, "a"),
+        node(join, ["raw", "a"], "in_memory"),
+        node(shout, "in_memory", "model"),
+        node(shout, "a", "own"),
+        node(join, ["model", "own"], "final.out", name="last"),
+    ]
+
+
+def test_each_runner_keeps_branches_apart(make_project, runner):
+    project = make_project(ENTRIES)
+    project.write("data/raw.txt", "raw")
+    project.run(*nodes("main"))
+    trunk = tree(project.data)
+
+    project.switch("dev")
+    project.run(*nodes("dev"), runner=runner())
+    assert project.load("final.out") == "RAW+DEV+DEV"
+    project.switch("partial")
+    project.run(*nodes("unused"), runner=runner(), node_names=["last"])
+    assert project.read("data/out/_branches/partial/final.txt") == "RAW+MAIN+MAIN"
+    assert tree(project.data) == trunk
+
+
+@pytest.mark.parametrize(
+    "runner", ["sequential", "thread", "fork", "spawn"], indirect=True
+)
+def test_generators_finish_only_at_their_end(make_project, runner):
+    project = make_project(ENTRIES)
+    project.switch("dev")
+    with pytest.raises(ValueError, match="midway"):
+        project.run(yields(["a", ValueError("midway")], "log"), runner=runner())
+    assert project.status()["log"] == "error"
+    project.run(yields(["a", "b"], "log"), node(shout, "log", "a"), runner=runner())
+    assert project.load("a") == "AB"
+
+
+def switch_to_main(value):
+    subprocess.run(["git", "checkout", "-q", "main"], check=True)
+    return value
+
+
+def test_a_run_keeps_the_branch_it_started_on(make_project, runner):
+    project = make_project(ENTRIES)
+    project.switch("dev")
+    steps = (
+        gives("dev", "a"),
+        node(switch_to_main, "a", "own"),
+        node(shout, "own", "log"),
+    )
+    project.run(*steps, runner=runner())
+    assert project.read("data/_branches/dev/log.txt") == "DEV"
+    assert tree(project.data) == {}

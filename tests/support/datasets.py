@@ -1,0 +1,137 @@
+"""Dataset classes as users write them."""
+
+import os
+import signal
+from pathlib import Path
+
+from kedro.framework.hooks import hook_impl
+from kedro.io import AbstractDataset
+from kedro_datasets.text import TextDataset
+
+
+class Plain(AbstractDataset):
+    """Writes half and then fails on data that ends in "!", or dies on "#"."""
+
+    mode = "w"
+
+    def __init__(self, filepath, metadata=None):
+        self.file = Path(filepath)
+
+    def load(self):
+        return self.file.read_text()
+
+    def save(self, data):
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        with self.file.open(self.mode) as file:
+            file.write(data[: len(data) // 2])
+            file.flush()
+            if data.endswith("!"):
+                raise OSError("the save broke")
+            if data.endswith("#"):
+                os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+            file.write(data[len(data) // 2 :])
+
+    def _exists(self):
+        return self.file.exists()
+
+    def _describe(self):
+        return {}
+
+
+class Log(Plain):
+    mode = "a"
+
+
+class Underscored(Plain):
+    """Kedro puts `_load` and `_save` in the place of `load` and `save`."""
+
+    def _load(self):
+        return self.file.read_text()
+
+    def _save(self, data):
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        self.file.write_text(data)
+
+
+class Merging(TextDataset):
+    def save(self, data):
+        super().save(self.load() + data if self.exists() else data)
+
+
+class Fragile(TextDataset):
+    def save(self, data):
+        super().save(data[:2])
+        if data.endswith("!"):
+            raise OSError("the save broke")
+        with self._fs.open(str(self._get_load_path()), "w") as file:
+            file.write(data)
+
+
+class MustExist(Plain):
+    def __init__(self, filepath):
+        super().__init__(filepath)
+        self.size = self.file.stat().st_size
+
+
+class TwoPlaces(Plain):
+    def __init__(self, filepath, index_path):
+        super().__init__(filepath)
+
+
+class Stubborn(TextDataset):
+    def __init__(self, filepath):
+        super().__init__(filepath=f"data/fixed/{Path(filepath).name}")
+
+
+class InFolder(Plain):
+    def __init__(self, directory):
+        super().__init__(Path(directory) / "value.txt")
+
+
+class Service(Plain):
+    """Stands for anything that is not addressed by a path."""
+
+    def __init__(self, address, metadata=None):
+        super().__init__(address)
+
+
+class Wrapper(Plain):
+    def __init__(self, dataset):
+        super().__init__(dataset["filepath"])
+
+
+class Interrupted(Plain):
+    """Calls `meanwhile` in the middle of its next load or save."""
+
+    meanwhile = None
+
+    def load(self):
+        self._pause()
+        return super().load()
+
+    def save(self, data):
+        self._pause()
+        super().save(data)
+
+    def _pause(self):
+        action, Interrupted.meanwhile = Interrupted.meanwhile, None
+        if action:
+            action()
+
+
+class NotEmpty:
+    def validate(self, data):
+        if not data.strip():
+            raise ValueError("it is empty")
+        return data
+
+
+class AddsDatasets:
+    @hook_impl
+    def after_catalog_created(self, catalog):
+        catalog["added"] = TextDataset(filepath="data/added.txt")
+
+    @hook_impl
+    def before_pipeline_run(self, catalog):
+        catalog["late"] = TextDataset(filepath="data/late.txt")
+        catalog["late_service"] = Service("data/service.txt")

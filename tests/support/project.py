@@ -1,0 +1,167 @@
+"""A small real Kedro project in a real git repository, driven in this process."""
+
+import importlib
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import kedro
+import yaml
+from click.testing import CliRunner
+from kedro.framework.project import LOGGING, pipelines
+from kedro.framework.session import KedroSession
+from kedro.framework.startup import bootstrap_project
+from kedro.pipeline import Pipeline
+
+from kedro_steelcap.cli import commands
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def text(path, **more):
+    return {"type": "text.TextDataset", "filepath": str(path), **more}
+
+
+def csv(path, **more):
+    return {"type": "pandas.CSVDataset", "filepath": str(path), **more}
+
+
+def custom(name, **arguments):
+    return {"type": f"tests.support.datasets.{name}", **arguments}
+
+
+def tree(folder, branches=False):
+    """Every file's bytes; by default only the trunk's side."""
+    return {
+        file.relative_to(folder).as_posix(): file.read_bytes()
+        for file in sorted(Path(folder).rglob("*"))
+        if file.is_file() and (branches or "_branches" not in file.parts)
+    }
+
+
+class Project:
+    def __init__(
+        self, path, monkeypatch, catalog, hook, git=True, credentials=None, name="demo"
+    ):
+        self.path, self.name = path, name
+        self.data = path / "data"
+        self._monkeypatch = monkeypatch
+        self.write(
+            "pyproject.toml",
+            f'[tool.kedro]\npackage_name = "{name}"\nproject_name = "{name}"\n'
+            f'kedro_init_version = "{kedro.__version__}"\n',
+        )
+        self.write(f"src/{name}/__init__.py", "")
+        self.write("conf/base/parameters.yml", "")
+        self.write("conf/local/credentials.yml", yaml.safe_dump(credentials or {}))
+        self.write(".gitignore", "data\n__pycache__\n")
+        self.set_nodes("")
+        self.set_catalog(catalog)
+        self.set_hook(hook)
+        if git:
+            self.git("init", "-b", "main")
+            self.commit()
+
+    def write(self, name, content):
+        file = self.path / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(content, encoding="utf-8")
+        return file
+
+    def read(self, name):
+        return (self.path / name).read_text(encoding="utf-8")
+
+    def set_catalog(self, catalog):
+        self.write("conf/base/catalog.yml", yaml.safe_dump(catalog))
+
+    def set_hook(self, arguments, others=""):
+        self.write(
+            f"src/{self.name}/settings.py",
+            "from kedro_steelcap import *\nfrom tests.support import datasets\n"
+            f"HOOKS = (Steelcap({arguments}), {others})\n",
+        )
+
+    def set_nodes(self, source):
+        """The pipeline of `kedro` run as a process, as source text."""
+        self.write(
+            f"src/{self.name}/pipeline_registry.py",
+            "from kedro.pipeline import Pipeline, node\n"
+            "from tests.support import nodes\n"
+            "def register_pipelines():\n"
+            f"    return dict(__default__=Pipeline([{source}]))\n",
+        )
+
+    def git(self, *arguments):
+        return subprocess.run(
+            ["git", *arguments],
+            cwd=self.path,
+            check=True,
+            capture_output=True,
+            text=True,
+        ).stdout.strip()
+
+    def commit(self):
+        self.git("add", "-A")
+        self.git("commit", "--allow-empty", "-m", "Work")
+
+    def switch(self, branch):
+        self.git("checkout", "-B", branch)
+
+    def activate(self):
+        self._monkeypatch.chdir(self.path)
+        self._monkeypatch.setattr(sys, "path", list(sys.path))
+        self._monkeypatch.setattr(sys, "dont_write_bytecode", True)
+        self._monkeypatch.setenv("PYTHONPATH", os.environ.get("PYTHONPATH", ""))
+        sys.path.insert(0, str(self.path / "src"))
+        for module in [m for m in sys.modules if m.partition(".")[0] == self.name]:
+            del sys.modules[module]
+        importlib.invalidate_caches()
+        LOGGING.configure({"version": 1, "disable_existing_loggers": False})
+        bootstrap_project(self.path)
+
+    def context(self):
+        self.activate()
+        return KedroSession.create(self.path).load_context()
+
+    def catalog(self):
+        return self.context().catalog
+
+    def load(self, name, **options):
+        return self.catalog().load(name, **options)
+
+    def save(self, name, data):
+        self.catalog().save(name, data)
+
+    def run(self, *nodes, **options):
+        self.activate()
+        pipelines["__default__"] = Pipeline(nodes)
+        with KedroSession.create(self.path) as session:
+            return session.run(**options)
+
+    def cli(self, *arguments, fails=False):
+        self.activate()
+        result = CliRunner().invoke(commands, arguments, catch_exceptions=False)
+        assert result.exit_code == int(fails), result.output
+        return json.loads(result.stdout) if "--json" in arguments else result.output
+
+    def status(self):
+        datasets = self.cli("branch", "status", "--json")["datasets"]
+        return {dataset["name"]: dataset["reads"] for dataset in datasets}
+
+    def start(self, *arguments, env=None, inside=(), **options):
+        """`kedro` in a process of its own."""
+        return subprocess.Popen(
+            [*inside, sys.executable, "-m", "kedro", *arguments],
+            cwd=self.path,
+            env={**os.environ, "PYTHONPATH": str(REPOSITORY), **(env or {})},
+            text=True,
+            **{"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, **options},
+        )
+
+    def kedro(self, *arguments, code=0, **options):
+        process = self.start(*arguments, **options)
+        output = process.communicate(timeout=300)[0]
+        assert process.returncode == code, output
+        return output

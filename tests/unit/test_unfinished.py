@@ -1,0 +1,176 @@
+import json
+import os
+
+import pytest
+from kedro.io import DatasetError
+
+from kedro_steelcap.errors import RecordError, StoreError, UnfinishedError
+from tests.support.datasets import Interrupted
+from tests.support.nodes import gives, yields
+from tests.support.project import custom, text, tree
+
+FILE = "data/x.txt"
+APPEND = {"open_args_save": {"mode": "a"}}
+
+
+def test_a_failed_save_on_a_branch_is_an_error_until_the_node_reruns(make_project):
+    project = make_project({"x": custom("Plain", filepath=FILE)})
+    project.save("x", "trunk")
+    trunk = tree(project.data)
+    project.switch("dev")
+    with pytest.raises(DatasetError, match="broke"):
+        project.run(gives("half!", "x"))
+
+    with pytest.raises(UnfinishedError, match=r"on branch 'dev'.*rerun node 'make'"):
+        project.load("x")
+    assert project.status() == {"x": "error"}
+    project.run(gives("dev", "x"), only_missing_outputs=True)
+
+    assert project.load("x") == "dev"
+    assert tree(project.data) == trunk
+
+
+def test_a_failed_save_on_the_trunk_says_how_to_clear_the_mark(make_project):
+    project = make_project({"x": custom("Plain", filepath=FILE)})
+    with pytest.raises(DatasetError, match="broke"):
+        project.run(gives("half!", "x"))
+    for branch in ("main", "dev"):
+        project.switch(branch)
+        with pytest.raises(UnfinishedError, match=r"delete .*_lineage/x.txt.json"):
+            project.load("x")
+
+    project.write(FILE, "repaired")
+    (project.data / "_lineage/x.txt.json").unlink()
+    assert project.load("x") == "repaired"
+
+
+def test_a_failed_save_that_wrote_nothing_leaves_the_trunk_readable(make_project):
+    only_new = text(FILE, fs_args={"open_args_save": {"mode": "x"}})
+    project = make_project({"x": text(FILE), "y": only_new})
+    os.utime(project.write(FILE, "trunk"), (0, 0))
+    with pytest.raises(DatasetError, match="exists"):
+        project.save("y", "new")
+    with pytest.raises(DatasetError, match="None"):
+        project.save("x", None)
+    assert tree(project.data) == {"x.txt": b"trunk"}
+
+
+def test_a_failed_append_is_undone_before_the_next(make_project):
+    project = make_project({"x": custom("Log", filepath=FILE)})
+    project.save("x", "trunk ")
+    project.switch("dev")
+    for value in ("one ", "two "):
+        for _ in range(2):
+            with pytest.raises(DatasetError, match="broke"):
+                project.save("x", "half!")
+        project.save("x", value)
+    assert project.load("x") == "trunk one two "
+    assert not list(project.data.rglob("_scratch/*/*"))
+
+
+def test_the_trunk_does_not_append_to_what_a_failure_left(make_project):
+    project = make_project({"x": text(FILE, fs_args=APPEND)})
+    with pytest.raises(ValueError, match="midway"):
+        project.run(yields(["a", ValueError("midway")], "x"))
+    with pytest.raises(UnfinishedError, match="Repair"):
+        project.run(yields(["a", "b"], "x"))
+
+
+class TestGenerators:
+    @pytest.fixture
+    def project(self, make_project):
+        entries = {name: text(f"data/{name}.txt", fs_args=APPEND) for name in "xy"}
+        project = make_project(entries)
+        project.write(FILE, "trunk ")
+        project.switch("dev")
+        return project
+
+    def test_all_outputs_are_finished_when_it_is_exhausted(self, project):
+        project.run(yields([("a", "1"), ("b", "2")], ["x", "y"]))
+        assert (project.load("x"), project.load("y")) == ("trunk ab", "12")
+
+    def test_none_is_when_it_fails_midway(self, project):
+        with pytest.raises(ValueError, match="midway"):
+            project.run(yields([("a", "1"), ValueError("midway")], ["x", "y"]))
+        for name in "xy":
+            with pytest.raises(UnfinishedError, match="rerun node 'stream'"):
+                project.load(name)
+
+        project.run(yields([("a", "1"), ("b", "2")], ["x", "y"]))
+        assert (project.load("x"), project.load("y")) == ("trunk ab", "12")
+
+    def test_none_is_when_another_outputs_save_fails(self, project):
+        with pytest.raises(DatasetError, match="None"):
+            project.run(yields([("a", "1"), ("b", None)], ["x", "y"]))
+        assert project.status() == {"x": "error", "y": "error"}
+
+
+class TestOverlaps:
+    @pytest.fixture
+    def project(self, make_project):
+        project = make_project({"x": custom("Interrupted", filepath=FILE)})
+        project.save("x", "first")
+        return project
+
+    def test_two_writers_at_once_leave_the_data_untrusted(self, project):
+        other = project.catalog()
+        Interrupted.meanwhile = lambda: other.save("x", "theirs")
+        with pytest.raises(UnfinishedError, match="Something else wrote"):
+            project.save("x", "mine")
+        with pytest.raises(UnfinishedError):
+            project.load("x")
+
+    def test_a_reader_notices_a_save_during_its_load(self, project):
+        other = project.catalog()
+        Interrupted.meanwhile = lambda: other.save("x", "second")
+        with pytest.raises(UnfinishedError, match="while it was being read"):
+            project.load("x")
+
+
+class TestBadRecords:
+    RECORD = "data/_branches/dev/_lineage/x.txt.json"
+
+    @pytest.fixture
+    def project(self, make_project):
+        project = make_project({"x": text(FILE)})
+        project.write(FILE, "trunk")
+        project.switch("dev")
+        project.save("x", "dev")
+        return project
+
+    @pytest.mark.parametrize(
+        "content", ["", "{", "[]", "null", '{"format": 1}', "[" * 100_000], ids=range(6)
+    )
+    def test_a_damaged_one_is_an_error_until_the_next_save(self, project, content):
+        project.write(self.RECORD, content)
+        with pytest.raises(RecordError, match="damaged"):
+            project.load("x")
+        project.save("x", "again")
+        assert project.load("x") == "again"
+
+    def test_an_oversized_one(self, project):
+        project.write(self.RECORD, project.read(self.RECORD) + " " * 2**20)
+        with pytest.raises(RecordError, match="1 MiB"):
+            project.load("x")
+
+    def test_a_newer_one_is_neither_read_nor_replaced(self, project):
+        record = json.loads(project.read(self.RECORD))
+        project.write(self.RECORD, json.dumps({**record, "format": 2}))
+        with pytest.raises(RecordError, match="format 2"):
+            project.load("x")
+        with pytest.raises(RecordError, match="format 2"):
+            project.save("x", "again")
+
+    def test_one_that_cannot_be_read(self, project):
+        (project.path / self.RECORD).unlink()
+        (project.path / self.RECORD).mkdir()
+        with pytest.raises(StoreError, match="Could not read"):
+            project.load("x")
+
+    def test_one_from_format_1_opens(self, project):
+        record = """{"format": 1, "state": "finished", "dataset": "x", "node": "make",
+        "location": "/p/data/x.txt", "project": "demo", "layout": "folder", "id": "a1",
+        "time": "2026-12-31T12:00:00.000000+00:00", "branch": "dev", "version": null,
+        "run_id": "2026-12-31T12.00.00.000Z", "partial": false, "by_hand": false}"""
+        project.write(self.RECORD, "\ufeff" + record.replace("\n", "\r\n"))
+        assert project.load("x") == "dev"
