@@ -8,7 +8,6 @@ _envops:
   keep_trailing_newline: true
   lstrip_blocks: true
   trim_blocks: true
-  undefined: jinja2.StrictUndefined
 
 # A pattern is a name at any depth or, with a leading slash, a path in the project.
 _exclude:

@@ -32,9 +32,7 @@ class Template:
         """Read copier.yml in `root`."""
         self.root = root
         self.config = yaml.safe_load((root / "copier.yml").read_bytes())
-        self.jinja = Environment(
-            **self.config["_envops"] | {"undefined": StrictUndefined}
-        )
+        self.jinja = Environment(**self.config["_envops"], undefined=StrictUndefined)
         self.jinja.filters.update(FILTERS)
         self.values: dict[str, Any] = {}
 
