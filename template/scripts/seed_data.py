@@ -14,8 +14,8 @@ SAMPLES = ["companies.csv", "reviews.csv", "shuttles.xlsx"]
 def main() -> int | str:
     """Return 0, or the reason why nothing was copied."""
     bootstrap_project(PROJECT)
-    with KedroSession.create(PROJECT) as session:
-        data_root = session.load_context().config_loader["globals"]["data_root"]
+    context = KedroSession.create(PROJECT).load_context()
+    data_root = context.config_loader["globals"]["data_root"]
     url = data_root if "://" in data_root else str(PROJECT / data_root)
     store, root = fsspec.core.url_to_fs(url)
     raw = f"{root}/01_raw"

@@ -1,16 +1,12 @@
 """Every test runs in a sandbox, with a temporary data root of its own."""
 
+import os
+
 import pytest
 import sandbox
 
-
-@pytest.fixture(autouse=True, scope="session")
-def sandbox_variables():
-    """Set the variables for the whole session, so that shared fixtures get them too."""
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in sandbox.VARIABLES.items():
-            patch.setenv(name, value)
-        yield
+# Set on import, so that shared fixtures and module-level code get them too.
+os.environ.update(sandbox.VARIABLES)
 
 
 @pytest.fixture(autouse=True)
