@@ -1,0 +1,44 @@
+"""A committed copy of the template, both engines, and an installed project."""
+
+import pytest
+
+from .helpers import Engines, Project, commit, create_venv, git, snapshot_template
+
+
+@pytest.fixture(scope="session")
+def template(tmp_path_factory):
+    return snapshot_template(tmp_path_factory.mktemp("template"))
+
+
+@pytest.fixture
+def own_template(template, tmp_path):
+    """A clone of the template that the test may change."""
+    git(tmp_path, "clone", template, "template")
+    return tmp_path / "template"
+
+
+@pytest.fixture(scope="session")
+def kedro_alone(tmp_path_factory):
+    """The programs of an environment that has Kedro and no Copier."""
+    return create_venv(tmp_path_factory.mktemp("kedro") / "venv", "kedro>=1,<2")
+
+
+@pytest.fixture
+def engines(tmp_path, kedro_alone):
+    return Engines(tmp_path, kedro_alone / "kedro")
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory, template, kedro_alone):
+    """The default project, made by `kedro new`, committed and installed."""
+    folder = tmp_path_factory.mktemp("installed")
+    _, path = Engines(folder, kedro_alone / "kedro").kedro(template)
+    commit(path)
+    return Project(path, create_venv(folder / "venv", "--editable", f"{path}[dev]"))
+
+
+@pytest.fixture
+def project(installed, tmp_path):
+    """A teammate's fresh clone of that project, on main."""
+    git(tmp_path, "clone", installed.path, "clone")
+    return Project(tmp_path / "clone", installed.programs)

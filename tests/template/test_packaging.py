@@ -1,0 +1,22 @@
+"""What `kedro package` builds runs where the project's folder is not."""
+
+import json
+import shutil
+
+from .helpers import create_venv, run
+
+
+def test_the_wheel_and_its_configuration_run_in_a_new_environment(project, tmp_path):
+    (project.path / "conf/local/credentials.yml").write_bytes(b"db: {password: x}\n")
+    project.run("kedro", "package")
+    (wheel,) = project.path.glob("dist/*.whl")
+    (conf,) = project.path.glob("dist/conf-*.tar.gz")
+    server = tmp_path / "server"
+    shutil.copytree(project.path / "data", server / "data")
+    programs = create_venv(tmp_path / "venv", wheel)
+
+    run(programs / "new-kedro-project", "--conf-source", conf, cwd=server)
+
+    metrics = json.loads((server / "data/08_reporting/metrics.json").read_bytes())
+    assert 0 < metrics["r2"] < 1
+    assert "credentials" not in run("tar", "-tzf", conf, cwd=server).stdout
