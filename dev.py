@@ -1,0 +1,45 @@
+"""Run a development task on a machine that has only Python and git.
+
+python dev.py demo       spaceflights on two branches, side by side
+python dev.py test       lint, types, tests and smoke
+python dev.py SESSION    one session of noxfile.py, with any of nox's options
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv-dev"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+TOOLS = ["nox>=2025.2.9", "uv>=0.7"]
+
+
+def install_tools() -> None:
+    """Put nox and uv in .venv-dev, unless an earlier run finished doing so."""
+    receipt = VENV / "installed.txt"
+    wanted = " ".join(TOOLS).encode()
+    if PYTHON.exists() and receipt.exists() and receipt.read_bytes() == wanted:
+        return
+    print(f"Installing nox and uv in {VENV.name}", flush=True)
+    venv.create(VENV, clear=True, with_pip=True, symlinks=os.name != "nt")
+    subprocess.check_call([PYTHON, "-m", "pip", "install", "--quiet", *TOOLS])
+    receipt.write_bytes(wanted)
+
+
+def main(arguments: list[str]) -> int:
+    """Run the task and return its exit code."""
+    if not arguments or arguments[0].startswith("-"):
+        print(__doc__)
+        return 2
+    task, *options = arguments
+    sessions = ["lint", "types", "tests", "smoke"] if task == "test" else [task]
+    install_tools()
+    command = [str(PYTHON), "-m", "nox", "--sessions", *sessions, *options]
+    return subprocess.call(command, cwd=ROOT)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
