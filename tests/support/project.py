@@ -118,7 +118,9 @@ class Project:
         for module in [m for m in sys.modules if m.partition(".")[0] == self.name]:
             del sys.modules[module]
         importlib.invalidate_caches()
-        LOGGING.configure({"version": 1, "disable_existing_loggers": False, "loggers": {}})
+        LOGGING.configure(
+            {"version": 1, "disable_existing_loggers": False, "loggers": {}}
+        )
         bootstrap_project(self.path)
 
     def context(self):

@@ -24,6 +24,11 @@ def package_name(context: Any) -> str:
     return str(context._package_name)
 
 
+def credentials(context: Any) -> dict[str, Any]:
+    """The config loader itself raises where a project has none."""
+    return dict(context._get_config_credentials())
+
+
 def built_datasets(catalog: Any) -> dict[str, Dataset]:
     """Assigning `catalog[name]` would drop the entry's validator and load version."""
     return catalog._datasets  # type: ignore[no-any-return]
@@ -124,3 +129,17 @@ def saves_in_chunks(function: Callable[..., Any], outputs: dict[str, Any]) -> bo
     if tuple(int(part) for part in kedro.__version__.split(".")[:2]) < (1, 4):
         return all(isinstance(output, Iterator) for output in outputs.values())
     return inspect.isgeneratorfunction(function)
+
+
+def query_text(dataset: Any) -> str:
+    """A query dataset shows neither its query nor the file that holds it."""
+    if not dataset._filepath:
+        return str(dataset._load_args["sql"])
+    encoding = getattr(dataset, "encoding", None)
+    with dataset._fs.open(dataset._filepath, "r", encoding=encoding) as file:
+        return str(file.read())
+
+
+def with_query(dataset: Any, sql: str) -> Dataset:
+    arguments = {**dataset._load_args, "sql": sql}
+    return altered(dataset, _filepath=None, _load_args=arguments)  # type: ignore[no-any-return]

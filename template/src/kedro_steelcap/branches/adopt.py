@@ -12,6 +12,11 @@ from kedro_steelcap.branches.facade import facade_of, overlay_of
 from kedro_steelcap.branches.overlays.base import Overlay, Twin
 from kedro_steelcap.branches.overlays.files import FileOverlay
 from kedro_steelcap.branches.overlays.guard import Guard
+from kedro_steelcap.branches.overlays.partitions import (
+    IncrementalOverlay,
+    PartitionOverlay,
+)
+from kedro_steelcap.branches.overlays.tables import QueryOverlay, TableOverlay
 from kedro_steelcap.branches.overlays.versions import VersionedOverlay
 from kedro_steelcap.branches.view import View
 from kedro_steelcap.errors import SettingsError
@@ -19,7 +24,9 @@ from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.storage.addresses import locate, why_unusable
 from kedro_steelcap.storage.classify import classify, is_named
 from kedro_steelcap.storage.families import Files, Private, Refused
+from kedro_steelcap.storage.partitions import Partitions
 from kedro_steelcap.storage.recipes import Recipe, dig, paths_in
+from kedro_steelcap.storage.tables import SqlQueries, Tables
 
 
 def adopt(name: str, dataset: Dataset, recipe: Recipe | None, view: View) -> Dataset:
@@ -83,6 +90,10 @@ def _overlay(name: str, view: View, twin: Twin) -> Overlay | None:
         return None
     if isinstance(family, Files):
         return _file_overlay(name, view, twin, family, doubt)
+    if isinstance(family, Tables):
+        return TableOverlay(name, view, twin, family, doubt)
+    if isinstance(family, SqlQueries):
+        return QueryOverlay(name, view, twin, family)
     assert isinstance(family, Refused)
     has_no_place = not any(paths_in(twin.recipe.arguments))
     if has_no_place and kedro_private.is_ephemeral(twin.dataset):
@@ -102,5 +113,9 @@ def _file_overlay(
     if reason := why_unusable(location):
         return Guard(name, view, twin, Refused(reason))
     view.atlas.add(location)
-    kind = VersionedOverlay if kedro_private.version_of(twin.dataset) else FileOverlay
+    kind = FileOverlay
+    if isinstance(family, Partitions):
+        kind = IncrementalOverlay if family.incremental else PartitionOverlay
+    elif kedro_private.version_of(twin.dataset):
+        kind = VersionedOverlay
     return kind(name, view, twin, family, location, doubt)

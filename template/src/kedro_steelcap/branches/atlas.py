@@ -23,7 +23,10 @@ class Atlas:
         """The paths of factory patterns, with `*` for each placeholder."""
 
     def declare(self, name: str, config: Mapping[str, Any]) -> None:
-        for path in paths_in(config):
+        paths = list(paths_in(config))
+        if paths and str(config.get("type")).endswith("IncrementalDataset"):
+            paths.append(f"{paths[0].rstrip('/')}/CHECKPOINT")
+        for path in paths:
             if (location := locate(path, config)) is None:
                 continue
             if "{" in name and "{" in path:

@@ -34,6 +34,15 @@ class Branch:
         return self.name is None and self.reach is Reach.ANYWHERE
 
 
+def is_switched_off(env: Environment) -> bool:
+    return env.get("STEEL_TOES_ENABLED", "").strip().lower() in (
+        "false",
+        "no",
+        "n",
+        "0",
+    )
+
+
 def override(options: Options, env: Environment) -> tuple[str, str] | None:
     """The name that overrules git, and where it came from."""
     given = [(options.branch, "settings.py"), *((env.get(v), v) for v in OVERRIDES)]
@@ -46,6 +55,8 @@ def override(options: Options, env: Environment) -> tuple[str, str] | None:
 def decide(
     options: Options, env: Environment, checkout: Checkout, build: Build
 ) -> Branch:
+    if is_switched_off(env):
+        return _forced_trunk("STEEL_TOES_ENABLED is off", build)
     if named := override(options, env):
         name, source = named
         if name == options.trunk:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from kedro_steelcap.branches.slots import Slot
@@ -23,10 +21,8 @@ class Layers:
     seen: dict[Slot, Records] = field(default_factory=dict)
     """For each side that shows, the records that were found."""
 
-    @contextmanager
-    def steady(self, only: Slot | None = None) -> Iterator[None]:
-        """Fail if a save began while the data was being read."""
-        yield
+    def check_steady(self, only: Slot | None = None) -> None:
+        """After a read: fail if a save has begun since the survey."""
         for slot in [only] if only else self.seen:
             if _identities(records_of(slot)) != _identities(self.seen[slot]):
                 raise UnfinishedError(

@@ -46,6 +46,10 @@ class Save:
         else:
             self._begin_on_branch(trunk)
 
+    @property
+    def is_partial(self) -> bool:
+        return self._mark.partial
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         is_unchanged, self._is_unchanged = self._is_unchanged, None
@@ -118,8 +122,8 @@ class Save:
         else:
             self._clear_debris(relatives)
         if hidden is not None:
-            with layers.steady(trunk):
-                slot.seed(trunk, hidden)
+            slot.seed(trunk, hidden)
+            layers.check_steady(trunk)
             self.moved_files = True
 
     def _undo_failures(self) -> Records:

@@ -56,6 +56,10 @@ class Slot(abc.ABC):
         """The records of other entries on this side that hold some of its files."""
         return {}
 
+    def wary(self) -> Slot:
+        """The slot, looking for relatives even where the catalog knows of none."""
+        return self
+
     def clear(self, sparing: list[Parts]) -> None:
         self.data.delete()
 
@@ -105,13 +109,16 @@ class FileSlot(Slot):
         *folders, name = escaped(self.path)
         return self.home.child(LINEAGE, *folders, f"{name}.json")
 
+    def wary(self) -> FileSlot:
+        return replace(self, entangled=True)
+
     def at(self, path: Parts) -> FileSlot:
         return replace(self, path=path)
 
     def read(self) -> Record | None:
         record = self._read()
         if record is None and self.counts_by_presence and self._is_present():
-            return Record("", str(self.data), "", finished=True, id="", by_hand=True)
+            return present(self.data)
         return record
 
     def write(self, record: Record | None) -> None:
@@ -188,6 +195,11 @@ class FileSlot(Slot):
 
     def _is_present(self) -> bool:
         return self.data.exists() and not self.relatives()
+
+
+def present(data: object) -> Record:
+    """Stands in for the record of a copy that counts by being there."""
+    return Record("", str(data), "", finished=True, id="", by_hand=True)
 
 
 def recorded_paths(folder: Location) -> list[Parts]:

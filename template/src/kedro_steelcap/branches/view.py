@@ -18,7 +18,6 @@ from kedro_steelcap.branches.slots import FileSlot
 from kedro_steelcap.errors import RefusedError, SettingsError
 from kedro_steelcap.options import Options
 from kedro_steelcap.storage.addresses import locate
-from kedro_steelcap.storage.local import LocalLocation
 from kedro_steelcap.storage.locations import Location
 
 STORE_CREDENTIALS = "steelcap_store"
@@ -92,8 +91,7 @@ class View:
                 f"{branch.reason}. {branch.advice}"
             )
         if branch.reach is Reach.PROJECT and not all(
-            isinstance(place, LocalLocation) and place.lies_within(self.project_path)
-            for place in places
+            place and place.lies_within(self.project_path) for place in places
         ):
             raise RefusedError(
                 f"'{dataset}' cannot be saved outside the project's folder, because "

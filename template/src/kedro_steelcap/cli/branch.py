@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING
 import click
 
 from kedro_steelcap.cli.output import count, json_option, print_json, print_table
-from kedro_steelcap.errors import StoreError
+from kedro_steelcap.errors import SettingsError, StoreError
 
 if TYPE_CHECKING:
     from kedro_steelcap.branches.holdings.base import Plan
     from kedro_steelcap.branches.view import View
+
+STALE_DAYS = 14
 
 env_option = click.option("--env", "-e", help="Kedro configuration environment name.")
 
@@ -58,11 +60,10 @@ def list_branches(env: str | None, as_json: bool) -> None:
     """Show each branch that has data, its size and its last write."""
     from rich.filesize import decimal
 
-    from kedro_steelcap.branches.holdings.inventory import Inventory
     from kedro_steelcap.cli.project import opened
 
     with opened(env) as project:
-        inventory = Inventory(project.catalog, project.used)
+        inventory = project.inventory()
         found = sorted(
             (each.name, each.size, each.last_write)
             for each in inventory.branches()
@@ -88,6 +89,17 @@ def list_branches(env: str | None, as_json: bool) -> None:
 @branch.command()
 @click.option("--branch", "-b", "name", help="The branch; by default the current one.")
 @click.option("--dryrun", "--dry-run", is_flag=True, help="Only list what would go.")
+@click.option(
+    "--stale",
+    is_flag=True,
+    help="Clean the branches that git has no more, here or on a remote. "
+    "Copies that no node produced are kept.",
+)
+@click.option(
+    "--days",
+    type=click.IntRange(0, 100_000),
+    help=f"With --stale: the days since the last write.  [default: {STALE_DAYS}]",
+)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @click.option(
     "--directory",
@@ -100,6 +112,8 @@ def list_branches(env: str | None, as_json: bool) -> None:
 def clean(
     name: str | None,
     dryrun: bool,
+    stale: bool,
+    days: int | None,
     yes: bool,
     directory: Path | None,
     env: str | None,
@@ -107,12 +121,17 @@ def clean(
 ) -> None:
     """Remove the data that a branch wrote."""
     from kedro_steelcap.branches.holdings.cleaning import Cleaning
-    from kedro_steelcap.branches.holdings.inventory import Inventory
     from kedro_steelcap.cli.project import opened
 
+    if days is not None and not stale:
+        raise SettingsError("--days goes with --stale.")
     with opened(env, directory) as project:
-        inventory = Inventory(project.catalog, project.used)
-        cleanings = [Cleaning.of(inventory, name, automatic=False)]
+        inventory = project.inventory()
+        if stale:
+            age = STALE_DAYS if days is None else days
+            cleanings = Cleaning.of_stale(inventory, age, only=name)
+        else:
+            cleanings = [Cleaning.of(inventory, name)]
         plans = {cleaning.name: cleaning.plan() for cleaning in cleanings}
     total = sum(len(plan.removed) for plan in plans.values())
     copies = count(total, "copy", "copies")
@@ -133,6 +152,8 @@ def clean(
 
 
 def _print_plans(plans: dict[str, Plan], view: View, to_stderr: bool) -> None:
+    if not plans:
+        click.echo("No stale branch has data.", err=to_stderr)
     for name, plan in plans.items():
         lines = [f"  remove  {view.shorten(location)}" for location in plan.removed]
         lines += [

@@ -7,12 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from kedro.framework.project import pipelines, settings
+from kedro.framework.session import KedroSession
 from kedro.framework.startup import bootstrap_project
 from kedro.utils import is_kedro_project
 
+from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.catalog import BranchCatalog, require_isolated
+from kedro_steelcap.branches.holdings.inventory import Inventory
 from kedro_steelcap.errors import SettingsError
 
 
@@ -21,6 +25,10 @@ class Project:
     catalog: BranchCatalog
     used: set[str]
     """The names in its pipelines, some of which only a factory knows."""
+    credentials: dict[str, Any]
+
+    def inventory(self) -> Inventory:
+        return Inventory(self.catalog, self.used, self.credentials)
 
 
 @contextmanager
@@ -31,7 +39,9 @@ def opened(env: str | None, directory: Path | None = None) -> Iterator[Project]:
     with redirect_stdout(sys.stderr):
         if directory is not None:
             bootstrap_project(directory)
-        with settings.SESSION_CLASS.create(project_path=directory, env=env) as session:
-            catalog = require_isolated(session.load_context().catalog)
+        session_class = getattr(settings, "SESSION_CLASS", KedroSession)
+        with session_class.create(project_path=directory, env=env) as session:
+            context = session.load_context()
+            catalog = require_isolated(context.catalog)
             used = {name for each in pipelines.values() for name in each.datasets()}
-            yield Project(catalog, used)
+            yield Project(catalog, used, kedro_private.credentials(context))

@@ -10,8 +10,9 @@ from typing import Any
 
 from kedro.io import DatasetError
 
-from kedro_steelcap.storage.families import Family, Files, Refused
+from kedro_steelcap.storage.families import Family, Files
 from kedro_steelcap.storage.recipes import PATH_KEYS, Recipe
+from kedro_steelcap.storage.tables import UnseenTables
 from kedro_steelcap.storage.verdicts import VERDICTS, verdict_name
 
 _NAMES_A_PLACE = re.compile(
@@ -46,7 +47,7 @@ def classify(
             return _inherited(recipe, ancestor, known.settle(recipe.arguments))
     keys = [key for key in PATH_KEYS if isinstance(recipe.get(key), str | os.PathLike)]
     if not keys:
-        return Refused(
+        return UnseenTables(
             f"its class has no `filepath` (if it has a path, {_REGISTER})"
         ), None
     return Files(keys[0]), second_place(recipe, known={keys[0]})

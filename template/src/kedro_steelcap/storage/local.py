@@ -22,7 +22,6 @@ class LocalLocation(Location):
         return re.sub(r"^file://(/(?=[A-Za-z]:))?", "", self.root)
 
     def lies_within(self, folder: Path) -> bool:
-        """Whether writing here stays in the folder: through no link, on no mount."""
         folder = folder.resolve()
         path = Path(os.path.realpath(str(self)))
         if not path.is_relative_to(folder):

@@ -6,6 +6,7 @@ import abc
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from kedro_steelcap.errors import store_errors
@@ -112,6 +113,10 @@ class Location(abc.ABC):
         with store_errors(f"copy {self} to", target):
             for path in paths:
                 self.fixed.child(*path)._copy_file(target.fixed.child(*path))
+
+    def lies_within(self, folder: Path) -> bool:
+        """Whether writing here stays in a local folder: by no link, on no mount."""
+        return False
 
     def followed(self) -> Location:
         """Where it lies, with any links followed."""

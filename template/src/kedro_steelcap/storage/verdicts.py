@@ -13,6 +13,13 @@ from kedro_steelcap.storage.families import (
     ReadOnly,
     Refused,
 )
+from kedro_steelcap.storage.partitions import Partitions
+from kedro_steelcap.storage.tables import (
+    IbisTables,
+    SqlQueries,
+    SqlTables,
+    UnseenTables,
+)
 
 _SPARK_FILE_FORMATS = frozenset(
     {"avro", "binaryfile", "csv", "delta", "excel", "image", "json", "libsvm"}
@@ -91,15 +98,20 @@ _GROUPS: list[tuple[Family, str]] = [
         "spark.SparkDataset spark.SparkDatasetV2",
     ),
     (Files(), "experimental:darts.DartsTorchModelDataset"),
+    (Partitions(), "partitions.PartitionedDataset"),
+    (Partitions(incremental=True), "partitions.IncrementalDataset"),
+    (SqlTables(), "pandas.SQLTableDataset"),
+    (IbisTables(), "ibis.TableDataset"),
+    (SqlQueries(), "pandas.SQLQueryDataset"),
     (
-        Refused("partitions are not isolated"),
-        "partitions.PartitionedDataset partitions.IncrementalDataset",
+        UnseenTables(
+            "its own driver reaches the table, and no copy is made through it"
+        ),
+        "spark.SparkJDBCDataset experimental:polars.PolarsDatabaseDataset",
     ),
-    (Refused("tables are not isolated"), "pandas.SQLTableDataset ibis.TableDataset"),
     (
         ReadOnly(),
-        """pandas.SQLQueryDataset
-        huggingface.HFDataset huggingface.HFTransformerPipelineDataset
+        """huggingface.HFDataset huggingface.HFTransformerPipelineDataset
         langchain.ChatAnthropicDataset langchain.ChatCohereDataset
         langchain.ChatOpenAIDataset langchain.OpenAIEmbeddingsDataset
         pandas.GBQQueryDataset spark.GBQQueryDataset
@@ -110,9 +122,7 @@ _GROUPS: list[tuple[Family, str]] = [
     (
         _REMOTE_TABLE,
         """databricks.ManagedTableDataset pandas.GBQTableDataset
-        spark.SparkHiveDataset spark.SparkJDBCDataset
-        experimental:databricks.ExternalTableDataset
-        experimental:polars.PolarsDatabaseDataset""",
+        spark.SparkHiveDataset experimental:databricks.ExternalTableDataset""",
     ),
     (
         _SERVICE,

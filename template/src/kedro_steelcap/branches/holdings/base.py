@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 
 from kedro_steelcap.lineage.record import Record
 
@@ -45,6 +46,9 @@ class Holding(abc.ABC):
     def last_write(self) -> datetime | None:
         times = (datetime.fromisoformat(record.time) for record in self.records)
         return max(times, default=None)
+
+    @abc.abstractmethod
+    def lies_within(self, folder: Path) -> bool: ...
 
     @abc.abstractmethod
     def plan(self, automatic: bool) -> Plan: ...

@@ -8,6 +8,7 @@ from kedro_steelcap.branches import suffixes
 from kedro_steelcap.branches.current import Reach
 from kedro_steelcap.branches.holdings.base import Kept, Plan
 from kedro_steelcap.branches.holdings.inventory import BranchData, Inventory
+from kedro_steelcap.branches.holdings.stale import stale_branches
 from kedro_steelcap.branches.names import slug
 from kedro_steelcap.branches.slots import FileSlot
 from kedro_steelcap.errors import RefusedError
@@ -21,7 +22,7 @@ class Cleaning:
     automatic: bool
 
     @classmethod
-    def of(cls, inventory: Inventory, name: str | None, automatic: bool) -> Cleaning:
+    def of(cls, inventory: Inventory, name: str | None) -> Cleaning:
         """Of the named branch, or else the current one."""
         view = inventory.view
         if name is None and view.branch.reach is not Reach.ANYWHERE:
@@ -36,7 +37,14 @@ class Cleaning:
                 "The trunk's data is never cleaned. Name another branch with -b; "
                 "`kedro branch list` shows them."
             )
-        return cls(inventory, name, inventory.branch(slug(name)), automatic)
+        return cls(inventory, name, inventory.branch(slug(name)), automatic=False)
+
+    @classmethod
+    def of_stale(
+        cls, inventory: Inventory, days: int, only: str | None
+    ) -> list[Cleaning]:
+        stale = stale_branches(inventory, days, only)
+        return [cls(inventory, data.name, data, automatic=True) for data in stale]
 
     def plan(self) -> Plan:
         plans = [holding.plan(self.automatic) for holding in self.data.holdings]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from datetime import datetime, timezone
 from functools import cached_property
+from pathlib import Path
 
 from kedro_steelcap.branches import suffixes
 from kedro_steelcap.branches.holdings.base import Holding, Kept, Plan
@@ -47,6 +48,9 @@ class FolderHolding(Holding):
         touched = max((info.modified for info in self._files.values()), default=0)
         times = (super().last_write, datetime.fromtimestamp(touched, timezone.utc))
         return max(time for time in times if time)
+
+    def lies_within(self, folder: Path) -> bool:
+        return self._home.lies_within(folder)
 
     def plan(self, automatic: bool) -> Plan:
         plan = Plan()

@@ -11,12 +11,14 @@ from typing import Any
 
 from kedro_steelcap.branches.adopt import is_marked_shared
 from kedro_steelcap.branches.catalog import BranchCatalog
+from kedro_steelcap.branches.holdings import tables
 from kedro_steelcap.branches.holdings.base import Holding
 from kedro_steelcap.branches.holdings.folders import FolderHolding
-from kedro_steelcap.branches.index import Note
+from kedro_steelcap.branches.index import Entry, Note
 from kedro_steelcap.branches.names import BRANCHES, is_slug
 from kedro_steelcap.errors import RecordError, StoreError
 from kedro_steelcap.storage.addresses import locate, why_unusable
+from kedro_steelcap.storage.databases import Database
 from kedro_steelcap.storage.locations import Location
 from kedro_steelcap.storage.recipes import paths_in
 
@@ -46,7 +48,13 @@ class BranchData:
 class Inventory:
     """Builds no dataset. A place that cannot be looked at is noted in `problems`."""
 
-    def __init__(self, catalog: BranchCatalog, used: Iterable[str]) -> None:
+    def __init__(
+        self,
+        catalog: BranchCatalog,
+        used: Iterable[str],
+        credentials: Mapping[str, Any],
+    ) -> None:
+        self._credentials = credentials
         self.view = catalog.steelcap
         self.problems: list[str] = []
         entries = catalog.entries(used)
@@ -58,6 +66,9 @@ class Inventory:
         slugs = {slug for found in self._slugs_by_base.values() for slug in found}
         with self.noting_problems():
             slugs.update(self.view.index.slugs())
+        for database in self._databases:
+            with self.noting_problems():
+                slugs |= tables.slugs_in(database)
         return [self.branch(slug) for slug in sorted(slugs)]
 
     def branch(self, slug: str) -> BranchData:
@@ -72,6 +83,11 @@ class Inventory:
         for _, base in sorted(bases.items()):
             with self.noting_problems():
                 data.holdings.append(FolderHolding(base, slug, self.view))
+        named = {str(config.get("table_name")) for config in self._entries}
+        for database in self._databases_of(entries):
+            with self.noting_problems():
+                holding = tables.TableHolding(database, slug, self.view.project, named)
+                data.holdings.append(holding)
         data.holdings = [holding for holding in data.holdings if not holding.is_empty]
         return data
 
@@ -100,12 +116,38 @@ class Inventory:
                 slugs[base] = list(filter(is_slug, base.child(BRANCHES).folders()))
         return slugs
 
+    @cached_property
+    def _databases(self) -> list[Database]:
+        return [
+            d
+            for d in dict.fromkeys(tables.catalog_databases(self._entries))
+            if _is_there(d)
+        ]
+
+    def _databases_of(self, entries: list[Entry]) -> list[Database]:
+        found = {database.identity: database for database in self._databases}
+        noted = {entry.within for entry in entries if entry.kind == "table"}
+        for identity in sorted(noted - set(found)):
+            with self.noting_problems():
+                database = tables.database_called(identity, self._credentials)
+                if database is None:
+                    raise StoreError(
+                        f"No credentials reach {identity}. Add an entry with its `con`."
+                    )
+                found[identity] = database
+        return list(filter(_is_there, found.values()))
+
     def _is_shared(self, name: str, config: Mapping[str, Any]) -> bool:
         # By name alone, to import nothing; the index covers whatever this leaves out.
         ignored = {_class_name(kind) for kind in self.view.options.ignore_types}
         return _class_name(config["type"]) in ignored or is_marked_shared(
             name, config.get("metadata")
         )
+
+
+def _is_there(database: Database) -> bool:
+    """Connecting to a file would create it."""
+    return database.location is None or database.location.exists()
 
 
 def _class_name(kind: type | str) -> str:

@@ -93,9 +93,16 @@ class FileOverlay(RecordedOverlay):
         is_current = self.family.single_file or (
             record and record.id == self._last_saved
         )
-        if is_current and self.own is not self.trunk:
-            return self.own.dataset
-        return self.built_at(own.data)
+        return self.own_reader() if is_current else self.built_at(own.data)
+
+    def own_reader(self) -> Dataset:
+        """Of the branch's copy, even where saves to it are refused."""
+        own = self._slots[0]
+        return (
+            self.built_at(own.data)
+            if own and self.own is self.trunk
+            else self.own.dataset
+        )
 
     def built_at(self, location: Location) -> Dataset:
         return self.trunk.recipe.changed(self.arguments_at(location)).build()
@@ -135,8 +142,8 @@ def _snapshot(own: FileSlot, trunk: FileSlot, layers: Layers, name: str) -> Loca
     done = own.scratch.child(f"{digest}.done")
     if done.read(1) is None:
         log("Copying the trunk's and the branch's files of '%s' to one folder", name)
-        with layers.steady():
-            trunk.data.copy_files(showing, snapshot)
-            own.data.copy_files(list(mine), snapshot)
+        trunk.data.copy_files(showing, snapshot)
+        own.data.copy_files(list(mine), snapshot)
+        layers.check_steady()
         done.write(b"\n")
     return snapshot

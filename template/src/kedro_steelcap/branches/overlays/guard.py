@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from kedro_steelcap.branches.layers import survey
 from kedro_steelcap.branches.overlays.base import SHARE_IT, Overlay, Twin
 from kedro_steelcap.branches.view import View
@@ -12,12 +14,16 @@ from kedro_steelcap.storage.classify import second_place
 from kedro_steelcap.storage.families import Refused
 from kedro_steelcap.storage.locations import Location
 from kedro_steelcap.storage.recipes import PATH_KEYS, paths_in
+from kedro_steelcap.storage.tables import UnseenTables
+
+_TABLE_KEYS = ("table", "table_name", "sql", "query", "load_args.query")
 
 
 class Guard(Overlay):
     def __init__(self, name: str, view: View, trunk: Twin, family: Refused) -> None:
         super().__init__(name, view, trunk, family.reason)
         self._loads = family.loads
+        self._reads_tables = isinstance(family, UnseenTables)
         self._places = [locate(path) for path in paths_in(trunk.recipe.arguments)]
         for place in filter(None, self._places):
             if not place.parts and view.atlas.has_others_in(place):
@@ -45,8 +51,9 @@ class Guard(Overlay):
 
     def reader(self) -> Dataset:
         self.check_load()
-        if self.view.branch.name is not None:
+        if (branch := self.view.branch.name) is not None:
             self._check_copies()
+            self._check_tables(branch)
         return self.trunk.dataset
 
     def _check_copies(self) -> None:
@@ -57,3 +64,14 @@ class Guard(Overlay):
                 if survey(*self.view.slots(reachable)).own:
                     reason = f"it would miss the branch's copy of {place}"
                     raise self.refuse("loaded", reason)
+
+    def _check_tables(self, branch: str) -> None:
+        texts = [self.trunk.recipe.get(key) for key in _TABLE_KEYS]
+        text = " ".join(text for text in texts if isinstance(text, str))
+        if not (self._reads_tables and text):
+            return
+        for entry in sorted(self.view.index.entries_of(branch)):
+            name = rf"(?<!\w){re.escape(entry.name)}(?!\w)"
+            if entry.kind == "table" and re.search(name, text, re.IGNORECASE):
+                reason = f"it could miss the branch's copy of the table {entry.name}"
+                raise self.refuse("loaded", reason)

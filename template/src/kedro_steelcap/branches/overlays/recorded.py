@@ -55,8 +55,9 @@ class RecordedOverlay(Overlay, abc.ABC):
 
     def load(self) -> Any:
         layers = self.layers()
-        with layers.steady():
-            return self.reader_of(layers).load()
+        data = self.reader_of(layers).load()
+        layers.check_steady()
+        return data
 
     def exists(self) -> bool:
         try:
@@ -76,7 +77,7 @@ class RecordedOverlay(Overlay, abc.ABC):
                 self.check_save()
                 save = self.begin(data)
             with save.writing():
-                self.write(data)
+                self.write(data, save)
         finally:
             self.writer = None
         if writer and writer.in_chunks:
@@ -94,7 +95,11 @@ class RecordedOverlay(Overlay, abc.ABC):
             self._finish(save)
 
     def begin(self, data: Any) -> Save:
-        save = self.begin_at(*self.slots(), self.manner(data))
+        own, trunk = self.slots()
+        manner = self.manner(data)
+        save = self.begin_at(
+            own if manner.blind or not own else own.wary(), trunk, manner
+        )
         if save.moved_files:
             # Some constructors open the data; in place, as the facade shares it.
             vars(self.own.dataset).update(vars(self.own.recipe.build()))
@@ -102,7 +107,12 @@ class RecordedOverlay(Overlay, abc.ABC):
         return save
 
     def begin_at(
-        self, own: Slot | None, trunk: Slot, manner: Manner, version: str | None = None
+        self,
+        own: Slot | None,
+        trunk: Slot,
+        manner: Manner,
+        version: str | None = None,
+        by_hand: bool = True,
     ) -> Save:
         view, writer = self.view, self.writer
         mark = Record(
@@ -114,14 +124,14 @@ class RecordedOverlay(Overlay, abc.ABC):
             version=version,
             node=writer.node if writer else None,
             run_id=writer.run_id if writer else None,
-            by_hand=writer is None,
+            by_hand=by_hand and writer is None,
         )
         if own and own.branch is not None:
             view.index.add(own.branch, filter(None, [self.index_entry()]))
             log("Redirecting '%s' to %s", self.name, view.shorten(own.data))
         return Save(own or trunk, trunk, mark, manner)
 
-    def write(self, data: Any) -> None:
+    def write(self, data: Any, save: Save) -> None:
         self.own.dataset.save(data)
 
     def _finish(self, save: Save) -> None:

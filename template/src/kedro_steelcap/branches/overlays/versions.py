@@ -94,7 +94,7 @@ class VersionedOverlay(FileOverlay):
         manner = Manner(Effect.REPLACE, blind=not self.slots()[1].entangled)
         return self.begin_at(*self._slots_of(version), manner, version)
 
-    def write(self, data: Any) -> None:
+    def write(self, data: Any, save: Save) -> None:
         self._saver().save(data)
 
     def _saver(self) -> Dataset:
@@ -103,10 +103,7 @@ class VersionedOverlay(FileOverlay):
         )
 
     def _side(self, found: Found) -> Dataset:
-        own = self.slots()[0]
-        if own is None or not found.own:
-            return self.trunk.dataset
-        return self.built_at(own.data) if self.own is self.trunk else self.own.dataset
+        return self.own_reader() if found.own else self.trunk.dataset
 
     def _slots_of(self, version: str) -> tuple[FileSlot | None, FileSlot]:
         kedro_private.version_path(self.trunk.dataset, version)

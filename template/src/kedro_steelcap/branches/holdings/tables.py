@@ -1,0 +1,121 @@
+"""A branch's tables in one database."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from kedro_steelcap.branches.holdings.base import Holding, Kept, Plan
+from kedro_steelcap.branches.names import slug
+from kedro_steelcap.branches.table_slots import (
+    BACKUP,
+    PREFIX,
+    RECORD,
+    branch_prefix,
+    copy_named_by,
+    read_record,
+)
+from kedro_steelcap.errors import NewerFormatError, RecordError
+from kedro_steelcap.lineage.record import Record
+from kedro_steelcap.storage.databases import DIALECTS, Database, Table
+from kedro_steelcap.storage.recipes import dig
+from kedro_steelcap.storage.tables import IbisDatabase, SqlAlchemyDatabase
+
+
+class TableHolding(Holding):
+    def __init__(
+        self, database: Database, branch_slug: str, project: str, in_catalog: set[str]
+    ) -> None:
+        self.project = project
+        self._location = database.location
+        self._in_catalog = in_catalog
+        copies = {
+            Table(database, relation.schema, name)
+            for relation in database.relations(
+                branch_prefix(branch_slug), as_prefix=True
+            )
+            if (name := copy_named_by(relation.name, branch_slug))
+        }
+        self._copies = {
+            copy: _record(copy.beside(copy.name + RECORD))
+            for copy in sorted(copies, key=str)
+        }
+
+    @property
+    def records(self) -> list[Record]:
+        return [r for r in self._copies.values() if r and r.project == self.project]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.records and all(self._copies.values())
+
+    @property
+    def size(self) -> int:
+        return sum(copy.size() for copy in self._copies if copy.exists())
+
+    def lies_within(self, folder: Path) -> bool:
+        return bool(self._location and self._location.lies_within(folder))
+
+    def plan(self, automatic: bool) -> Plan:
+        plan = Plan()
+        for copy in self._copies:
+            if reason := self._reason(copy, automatic):
+                plan.kept.append(Kept(str(copy), reason))
+            else:
+                plan.removed.append(str(copy))
+        return plan
+
+    def remove(self, automatic: bool) -> None:
+        for copy in self._copies:
+            if not self._reason(copy, automatic):
+                # The record goes last: without it, a half-written table would count.
+                for ending in ("", BACKUP, RECORD):
+                    copy.beside(copy.name + ending).delete()
+
+    def _reason(self, copy: Table, automatic: bool) -> str | None:
+        if copy.name in self._in_catalog:
+            return "the catalog names it"
+        return self.reason_to_keep(self._copies[copy], automatic)
+
+
+def slugs_in(database: Database) -> set[str]:
+    records = (
+        _record(Table(database, relation.schema, relation.name))
+        for relation in database.relations(PREFIX, as_prefix=True)
+        if relation.name.endswith(RECORD)
+    )
+    return {slug(record.branch) for record in records if record and record.branch}
+
+
+def catalog_databases(entries: Iterable[Mapping[str, Any]]) -> Iterator[Database]:
+    for config in (entry for entry in entries if entry.get("table_name")):
+        database: Database
+        if dig(config, "credentials.con"):
+            database = SqlAlchemyDatabase(config["credentials"])
+        elif str(config["type"]).endswith("TableDataset") and config.get("connection"):
+            database = IbisDatabase(config)
+        else:
+            continue
+        if database.identity and database.dialect in DIALECTS:
+            yield database
+
+
+def database_called(identity: str, credentials: Mapping[str, Any]) -> Database | None:
+    """One that only a branch's catalog had: a file, or one that credentials reach."""
+    dialect, _, file = identity.partition(":///")
+    if dialect == "sqlite":
+        return SqlAlchemyDatabase({"con": identity})
+    if dialect == "duckdb":
+        return IbisDatabase({"connection": {"backend": "duckdb", "database": file}})
+    known = (SqlAlchemyDatabase(c) for c in credentials.values() if dig(c, "con"))
+    return next((database for database in known if database.identity == identity), None)
+
+
+def _record(table: Table) -> Record | None:
+    try:
+        return read_record(table)
+    except NewerFormatError:
+        raise
+    except RecordError:
+        return None

@@ -1,0 +1,183 @@
+"""Tables, and queries over them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from kedro_steelcap import kedro_private
+from kedro_steelcap.branches.index import Entry
+from kedro_steelcap.branches.layers import Layers, survey
+from kedro_steelcap.branches.names import slug
+from kedro_steelcap.branches.overlays.base import Overlay, Reading, Twin
+from kedro_steelcap.branches.overlays.recorded import RecordedOverlay
+from kedro_steelcap.branches.saving import Manner, Save
+from kedro_steelcap.branches.table_slots import (
+    BranchTableSlot,
+    TrunkTableSlot,
+    branch_prefix,
+    copy_name,
+)
+from kedro_steelcap.branches.view import View
+from kedro_steelcap.kedro_private import Dataset
+from kedro_steelcap.storage import queries
+from kedro_steelcap.storage.databases import DIALECTS, Database, Table
+from kedro_steelcap.storage.locations import Location
+from kedro_steelcap.storage.tables import SqlQueries, Tables
+
+Slots = tuple[BranchTableSlot | None, TrunkTableSlot]
+
+
+class TableOverlay(RecordedOverlay):
+    def __init__(
+        self, name: str, view: View, trunk: Twin, family: Tables, refusal: str | None
+    ) -> None:
+        super().__init__(name, view, trunk, refusal)
+        self._family = family
+        self._arguments = trunk.recipe.arguments
+        self._database = family.database(self._arguments)
+        self._table = self._database.fold(self._arguments["table_name"])
+        self._saver = trunk
+        if self._database.dialect not in family.writable:
+            self.refusal = family.why_not(self._database)
+        if view.branch.name is not None:
+            self.move_to({"table_name": copy_name(view.branch.name, self._table)})
+
+    def slots(self, side: str = "load_args") -> Slots:
+        namespace = self._family.namespace(self._arguments, side)
+        table = self._database.table(namespace, self._table)
+        if table is not None:
+            return slots_of(table, self.view)
+        if side == "save_args" and self.view.branch.name is not None:
+            raise self.refuse("saved", "its table is in an attached database")
+        # No branch can have a copy there, so only the trunk's record counts.
+        elsewhere = Table(self._database, ".".join(namespace), self._table)
+        return None, slots_of(elsewhere, self.view)[1]
+
+    def written_places(self) -> list[Location | None]:
+        return [self._database.location, self.view.index.store]
+
+    def index_entry(self) -> Entry:
+        return Entry("table", self._database.identity, self._table)
+
+    def manner(self, data: Any) -> Manner:
+        is_atomic = self._family.is_atomic(self._arguments, self._database)
+        return Manner(self._family.effect(self._arguments), confined=is_atomic)
+
+    def begin(self, data: Any) -> Save:
+        own, trunk = self.slots("save_args")
+        self._saver = self._twin_at(own.table) if own else self.trunk
+        return self.begin_at(own, trunk, self.manner(data))
+
+    def write(self, data: Any, save: Save) -> None:
+        self._saver.dataset.save(data)
+
+    def reader_of(self, layers: Layers) -> Dataset:
+        own, trunk = self.slots()
+        if own and layers.own:
+            return self._twin_at(own.table).dataset
+        if own:
+            check_view(self, trunk.table, own.branch)
+        return self.trunk.dataset
+
+    def _twin_at(self, table: Table) -> Twin:
+        return Twin(self.trunk.recipe.changed(self._family.arguments_at(table)))
+
+
+class QueryOverlay(Overlay):
+    """On a branch, the query is made to name the branch's copies."""
+
+    def __init__(self, name: str, view: View, trunk: Twin, family: SqlQueries) -> None:
+        super().__init__(name, view, trunk, "it is read-only")
+        self._database = family.database(trunk.recipe.arguments)
+
+    def check_load(self) -> None:
+        if self.view.branch.is_trunk:
+            return
+        sql = kedro_private.query_text(self.trunk.dataset)
+        if not queries.only_reads(sql, self._database.dialect):
+            self.view.check_reach(self.name, self._database.location)
+            if self.view.branch.name is not None:
+                raise self.refuse("loaded", "its query may write")
+
+    def reader(self) -> Dataset:
+        return self._rewritten()[0]
+
+    def reading(self) -> Reading:
+        surveyed = self._rewritten()[1]
+        own = any(layers.own for layers in surveyed)
+        trunk = any(layers.trunk for layers in surveyed)
+        reads = "both" if own and trunk else "branch" if own else "trunk"
+        return Reading(reads, self._database.identity)  # type: ignore[arg-type]
+
+    def load(self) -> Any:
+        reader, surveyed = self._rewritten()
+        data = reader.load()
+        for layers in surveyed:
+            layers.check_steady()
+        return data
+
+    def _rewritten(self) -> tuple[Dataset, list[Layers]]:
+        self.check_load()
+        branch, database = self.view.branch.name, self._database
+        if branch is None or database.dialect not in DIALECTS or not database.identity:
+            return self.trunk.dataset, []
+        sql = kedro_private.query_text(self.trunk.dataset)
+        copies = _copies(database, branch)
+        replacements, surveyed = {}, []
+        for mention in queries.mentions(sql, database.dialect):
+            if mention.span is None:
+                _check_mention(self, database, mention, branch, copies)
+            elif table := database.table(mention.namespace, mention.name):
+                own, trunk = slots_of(table, self.view)
+                surveyed.append(layers := survey(own, trunk))
+                if own and layers.own:
+                    replacements[mention] = (table.schema, own.table.name)
+                else:
+                    check_view(self, table, branch)
+        if not replacements:
+            return self.trunk.dataset, surveyed
+        rewritten = queries.with_tables(sql, replacements)
+        return kedro_private.with_query(self.trunk.dataset, rewritten), surveyed
+
+
+def slots_of(table: Table, view: View) -> Slots:
+    name = view.branch.name
+    own = None if name is None else BranchTableSlot.of(table, name)
+    return own, TrunkTableSlot(table, view.index.store)
+
+
+def check_view(overlay: Overlay, table: Table, branch: str) -> None:
+    """A view goes on reading the trunk's tables, whatever copies the branch has."""
+    relation = table.relation()
+    if relation and relation.query and (copies := _copies(table.database, branch)):
+        mention = queries.Mention((table.schema,), table.name)
+        _check_mention(overlay, table.database, mention, branch, copies)
+
+
+def _copies(database: Database, branch: str) -> set[str]:
+    found = database.relations(branch_prefix(slug(branch)), as_prefix=True)
+    return {relation.name for relation in found}
+
+
+def _check_mention(
+    overlay: Overlay,
+    database: Database,
+    start: queries.Mention,
+    branch: str,
+    copies: set[str],
+) -> None:
+    """Refuse if a name that cannot be replaced leads to a table with a copy."""
+    waiting, seen = [start] if copies else [], set()
+    while waiting:
+        mention = waiting.pop()
+        name = database.fold(mention.name)
+        if name in seen:
+            continue
+        seen.add(name)
+        is_start_view = mention is start and bool(start.namespace)
+        if copy_name(branch, name) in copies and not is_start_view:
+            route = "" if mention is start else f", through the view {start.name}"
+            reason = f"it would read the trunk's {name} and not the branch's{route}"
+            raise overlay.refuse("loaded", reason)
+        for relation in database.relations(name):
+            waiting += queries.mentions(relation.query or "", database.dialect)
