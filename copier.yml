@@ -25,6 +25,8 @@ _exclude:
   - /conf/local/*.yml
   - "{% if ci != 'github' %}/.github{% endif %}"
   - "{% if ci != 'gitlab' %}/.gitlab-ci.yml{% endif %}"
+  - "{% if not is_shared %}/.github/workflows/clean.yml{% endif %}"
+  - "{% if not is_shared %}/scripts/clean_branches.py{% endif %}"
   - "{% if not needs_seeding %}/scripts/seed_data.py{% endif %}"
   - |
     {% if example != 'spaceflights' %}
@@ -86,12 +88,12 @@ reserved_names:
     while winreg winsound with wsgiref xdrlib xml xmlrpc yield zipapp zipfile zipimport
     zlib zoneinfo
 
-    adlfs attr attrs build click conf cookiecutter copier data dynaconf fsspec gcsfs
-    git hatchling ipython jinja2 joblib jupyterlab kedro kedro_datasets kedro_steelcap
-    kedro_telemetry kedro_viz lint matplotlib mypy notebook numpy omegaconf openpyxl
-    packaging pandas parse pip pluggy pre_commit pyarrow pytest pyyaml requests rich ruff
-    s3fs sandbox scikit_learn scipy scripts seed_data setuptools sklearn smoke test tests
-    yaml
+    adlfs attr attrs build clean_branches click conf cookiecutter copier data dynaconf
+    fsspec gcsfs git hatchling ipython jinja2 joblib jupyterlab kedro kedro_datasets
+    kedro_steelcap kedro_telemetry kedro_viz lint matplotlib mypy notebook numpy
+    omegaconf openpyxl packaging pandas parse pip pluggy pre_commit pyarrow pytest pyyaml
+    requests rich ruff s3fs sandbox scikit_learn scipy scripts seed_data setuptools
+    sklearn smoke test tests yaml
 
 project_name:
   type: str
@@ -214,6 +216,21 @@ fsspec_driver:
   default: >-
     {{ {'s3': 's3fs', 's3a': 's3fs', 'gs': 'gcsfs', 'gcs': 'gcsfs', 'abfs': 'adlfs', 'abfss': 'adlfs'}
     .get(data_location.split('://')[0] if '://' in data_location else '', '') }}
+
+# The environment variables from which that driver takes its credentials.
+store_secrets:
+  type: yaml
+  when: false
+  default: >-
+    {{ {'s3fs': ['AWS_ACCESS_KEY_ID', 'AWS_SECRET_ACCESS_KEY'],
+    'gcsfs': ['GOOGLE_APPLICATION_CREDENTIALS'],
+    'adlfs': ['AZURE_STORAGE_CONNECTION_STRING']}.get(fsspec_driver, []) | to_json }}
+
+# Whether the data root lies outside the project, so that it outlives a CI job.
+is_shared:
+  type: yaml
+  when: false
+  default: "{{ ':' in data_location or data_location.startswith(('/', '../')) }}"
 
 needs_seeding:
   type: yaml
