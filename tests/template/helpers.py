@@ -41,8 +41,8 @@ VARIABLES = {
 }
 
 
-def run(*command, cwd, check=True, env=None, input=""):
-    """Run a command. Its `stdout` holds both of its outputs."""
+def run(*command, cwd, check=True, env=None, input="", stderr=subprocess.STDOUT):
+    """Run a command. By default its `stdout` holds both of its outputs."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(HIDDEN)}
     done = subprocess.run(
         command,
@@ -50,11 +50,11 @@ def run(*command, cwd, check=True, env=None, input=""):
         env=inherited | VARIABLES | (env or {}),
         input=input,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stderr=stderr,
         encoding="utf-8",
         check=False,
     )
-    assert not (check and done.returncode), done.stdout
+    assert not (check and done.returncode), done.stdout + (done.stderr or "")
     return done
 
 
@@ -152,8 +152,8 @@ class Project:
         self.path = path
         self.programs = programs
 
-    def run(self, program, *arguments, env=None, check=True):
+    def run(self, program, *arguments, env=None, **options):
         # A clone's own code goes before that of the project which was installed.
         variables = {"PYTHONPATH": str(self.path / "src")} | (env or {})
         command = [self.programs / program, *arguments]
-        return run(*command, cwd=self.path, env=variables, check=check)
+        return run(*command, cwd=self.path, env=variables, **options)

@@ -15,8 +15,9 @@ def test_the_wheel_and_its_configuration_run_in_a_new_environment(project, tmp_p
     shutil.copytree(project.path / "data", server / "data")
     programs = create_venv(tmp_path / "venv", wheel)
 
-    run(programs / "new-kedro-project", "--conf-source", conf, cwd=server)
+    done = run(programs / "new-kedro-project", "--conf-source", conf, cwd=server)
 
     metrics = json.loads((server / "data/08_reporting/metrics.json").read_bytes())
+    assert "Pipeline execution completed" in done.stdout
     assert 0 < metrics["r2"] < 1
     assert "credentials" not in run("tar", "-tzf", conf, cwd=server).stdout
