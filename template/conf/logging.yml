@@ -1,4 +1,4 @@
-# Kedro's own logging settings, but for the last logger.
+# Kedro's own logging settings, changed to keep standard output clean for --json.
 version: 1
 disable_existing_loggers: false
 
@@ -6,6 +6,8 @@ handlers:
   rich:
     class: kedro.logging.RichHandler
     rich_tracebacks: true
+  stderr:
+    class: logging.StreamHandler
 
 root:
   handlers: [rich]
@@ -13,6 +15,10 @@ root:
 loggers:
   kedro:
     level: INFO
-  # At INFO it names this file on standard output, ahead of any command's --json.
+  # At INFO it prints this file's name before every command.
   kedro.framework.project:
     level: WARNING
+  # A plugin may warn as Kedro imports it.
+  py.warnings:
+    handlers: [stderr]
+    propagate: false
