@@ -1,0 +1,1 @@
+"""Tests beside other Kedro plugins. `python dev.py neighbours` installs them."""

@@ -1,0 +1,188 @@
+"""kedro-mlflow, with a tracking store of its own in each project."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.project import text, tree
+
+mlflow = pytest.importorskip("mlflow", reason="run `python dev.py neighbours`")
+
+
+def artifact(dataset, **more):
+    kind = "kedro_mlflow.io.artifacts.MlflowArtifactDataset"
+    return {"type": kind, "dataset": dataset, **more}
+
+
+def metric(kind, **more):
+    return {"type": f"kedro_mlflow.io.metrics.Mlflow{kind}Dataset", **more}
+
+
+CATALOG = {
+    "plain": artifact(text("data/plain.txt")),
+    "versioned": artifact(
+        text("data/model.txt"),
+        type="tests.neighbours.datasets.VersionedArtifact",
+        versioned=True,
+        artifact_path="v",
+    ),
+    "joined": artifact(text("data/joined.txt")),
+    # With no key or prefix, kedro-mlflow's hook replaces the dataset.
+    "score": metric("Metric"),
+    "named": metric("Metric", key="accuracy"),
+    "history": metric("MetricHistory"),
+    "many": metric("MetricsHistory"),
+}
+
+
+def set_pipeline(project, word, number):
+    values = {
+        "plain": word,
+        "versioned": word.upper(),
+        "score": number,
+        "named": number,
+        "history": [0.0, number],
+        "many": {"loss": {"value": number, "step": 0}},
+    }
+    makers = [
+        f"nodes.gives({v!r}, {name!r}, 'make_{name}')" for name, v in values.items()
+    ]
+    joiner = "node(nodes.join, ['plain', 'versioned'], 'joined', name='join')"
+    project.set_nodes(", ".join([*makers, joiner]))
+
+
+class Tracking:
+    def __init__(self, project, folder):
+        self.folder = folder
+        uri = f"sqlite:///{folder.as_posix()}/mlflow.db"
+        config = {"server": {"mlflow_tracking_uri": uri}}
+        project.write("conf/local/mlflow.yml", yaml.safe_dump(config))
+        self.client = mlflow.MlflowClient(uri)
+        location = (folder / "artifacts").as_uri()
+        self.experiment = self.client.create_experiment(project.name, location)
+
+    def last_run(self):
+        return self.client.search_runs([self.experiment])[0]
+
+    def logged(self, run=None):
+        """The artifacts and the metrics of a run; by default the last."""
+        run = self.client.get_run((run or self.last_run()).info.run_id)
+        files = tree(Path(self.folder, "artifacts", run.info.run_id, "artifacts"))
+        return {name: data.decode() for name, data in files.items()}, run.data.metrics
+
+
+@pytest.fixture
+def project(make_project):
+    return make_project(CATALOG)
+
+
+@pytest.fixture
+def tracking(project, tmp_path):
+    return Tracking(project, tmp_path)
+
+
+def expected(word, number):
+    files = {
+        "plain.txt": word,
+        "v/model.txt": word.upper(),
+        "joined.txt": f"{word}+{word.upper()}",
+    }
+    return files, dict.fromkeys(["score", "accuracy", "history", "many.loss"], number)
+
+
+def test_each_branch_logs_its_own_artifacts_and_metrics(project, tracking):
+    set_pipeline(project, "trunk", 1.0)
+    project.kedro("run")
+    trunk_run, trunk_files = tracking.last_run(), tree(project.data)
+    assert tracking.logged() == expected("trunk", 1.0)
+    assert project.read("data/plain.txt") == "trunk"
+    assert len(list(project.data.glob("model.txt/*/model.txt"))) == 1
+
+    project.switch("dev")
+    project.kedro("run", "--nodes=join")
+    assert tracking.logged() == ({"joined.txt": "trunk+TRUNK"}, {})
+
+    set_pipeline(project, "branch", 2.0)
+    for options in ([], ["--runner=ThreadRunner"]):
+        project.kedro("run", *options)
+        assert tracking.logged() == expected("branch", 2.0)
+    assert project.read("data/_branches/dev/plain.txt") == "branch"
+    assert len(list(project.data.glob("_branches/dev/model.txt/*/model.txt"))) == 2
+    assert tree(project.data) == trunk_files
+    assert tracking.logged(trunk_run) == expected("trunk", 1.0)
+
+    project.kedro("branch", "clean", "--yes")
+    assert tree(project.data, branches=True) == trunk_files
+    assert tracking.logged() == expected("branch", 2.0)
+
+
+def test_kedro_refuses_the_stock_versioned_artifact_even_without_the_hook(
+    project, tracking
+):
+    """Once this fails, CATALOG can do without VersionedArtifact."""
+    project.write("src/demo/settings.py", "")
+    project.set_catalog({"model": artifact(text("data/model.txt", versioned=True))})
+    project.set_nodes("nodes.gives('trunk', 'model')")
+
+    assert "VersionAlreadyExistsError" in project.kedro("run", code=1)
+
+
+@pytest.mark.parametrize(
+    ("branch", "folder"), [("main", ""), ("dev", "_branches/dev/")]
+)
+def test_with_tracking_turned_off_nothing_is_logged(project, tracking, branch, folder):
+    config = yaml.safe_load(project.read("conf/local/mlflow.yml"))
+    config["tracking"] = {"disable_tracking": {"pipelines": ["__default__"]}}
+    project.write("conf/local/mlflow.yml", yaml.safe_dump(config))
+    set_pipeline(project, "quiet", 2.0)
+    project.switch(branch)
+
+    project.kedro("run")
+
+    assert project.read(f"data/{folder}joined.txt") == "quiet+QUIET"
+    assert tracking.client.search_runs([tracking.experiment]) == []
+
+
+@pytest.mark.parametrize(
+    ("entry", "on_trunk", "on_branch", "logged"),
+    [
+        (artifact(text("data/a.txt")), "a", "b", ({"a.txt": "a"}, {})),
+        (metric("Metric", key="r2"), 1.0, 2.0, ({}, {"r2": 1.0})),
+        (metric("Metric"), 1.0, 2.0, ({}, {"fixed": 1.0})),
+    ],
+    ids=["artifact", "metric", "metric-replaced-by-the-hook"],
+)
+def test_a_fixed_run_is_written_only_by_the_trunk(
+    project, tracking, entry, on_trunk, on_branch, logged
+):
+    fixed = tracking.client.create_run(tracking.experiment)
+    project.set_catalog({"fixed": entry | {"run_id": fixed.info.run_id}})
+    project.set_nodes(f"nodes.gives({on_trunk!r}, 'fixed')")
+    project.kedro("run")
+    before = tree(project.data, branches=True)
+
+    project.switch("dev")
+    project.set_nodes(f"nodes.gives({on_branch!r}, 'fixed')")
+    output = " ".join(project.kedro("run", code=1, env={"COLUMNS": "300"}).split())
+
+    assert "a fixed MLflow run" in output
+    assert "Running node" not in output
+    assert tracking.logged(fixed) == logged
+    assert tree(project.data, branches=True) == before
+
+
+def test_status_is_json_alone_though_mlflow_warns_on_import(project, tracking):
+    project.write("data/plain.txt", "trunk")
+    set_pipeline(project, "branch", 2.0)
+    project.switch("dev")
+    project.kedro("run", "--nodes=make_versioned")
+    logging = Path(__file__).parents[2] / "template/conf/logging.yml"
+    project.write("conf/logging.yml", logging.read_text(encoding="utf-8"))
+
+    output = project.kedro("branch", "status", "--json", stderr=subprocess.DEVNULL)
+
+    reads = {each["name"]: each["reads"] for each in json.loads(output)["datasets"]}
+    assert (reads["plain"], reads["versioned"]) == ("trunk", "branch")
