@@ -1,7 +1,7 @@
 """Run a development task on a machine that has only Python and git.
 
 python dev.py demo       spaceflights on two branches, side by side
-python dev.py test       lint, types, tests and smoke
+python dev.py test       lint, types, tests, versions, neighbours and smoke
 python dev.py SESSION    one session of noxfile.py, with any of nox's options
 """
 
@@ -35,9 +35,10 @@ def main(arguments: list[str]) -> int:
         print(__doc__)
         return 2
     task, *options = arguments
-    sessions = ["lint", "types", "tests", "smoke"] if task == "test" else [task]
+    # `test` is the noxfile's default sessions.
+    sessions = [] if task == "test" else ["--sessions", task]
     install_tools()
-    command = [str(PYTHON), "-m", "nox", "--sessions", *sessions, *options]
+    command = [str(PYTHON), "-m", "nox", *sessions, *options]
     return subprocess.call(command, cwd=ROOT)
 
 

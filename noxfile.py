@@ -8,11 +8,22 @@ from pathlib import Path
 import nox
 
 nox.options.default_venv_backend = "uv"
-nox.options.sessions = ["lint", "types", "tests", "smoke"]
+nox.options.sessions = ["lint", "types", "tests", "versions", "neighbours", "smoke"]
+# A missing Python skips its session on a user's machine, and fails it in CI.
+nox.options.error_on_missing_interpreters = os.environ.get("CI") == "true"
 os.environ["DO_NOT_TRACK"] = "1"
+# Without cached bytecode, each process that a session starts compiles its imports anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 ROOT = Path(__file__).resolve().parent
 SOURCE = ["template/src/kedro_steelcap", "hooks", "tools", "dev.py", "noxfile.py"]
+CORE_TESTS = ["tests/unit", "tests/integration"]
+
+# The two ends of what is supported.
+VERSIONS = [
+    nox.param("3.10", "kedro==1.0.0", id="oldest"),
+    nox.param("3.13", "kedro", id="newest"),
+]
 
 # Between them: each example, each CI system, each kind of data root, both installers.
 PROJECT_KINDS = [
@@ -32,9 +43,16 @@ PROJECT_KINDS = [
 ]
 
 
-def install_dev(session: nox.Session) -> None:
+def install_dev(session: nox.Session, *more: str) -> None:
     """Install the tooling package and everything that checks it."""
-    session.install("--editable", ".", "--group", "dev")
+    session.install("--editable", ".", "--group=dev", *more)
+
+
+def run_pytest(session: nox.Session, *folders: str) -> None:
+    """Run the folders' tests, or what the arguments after `--` select."""
+    # A path among the arguments takes the place of `testpaths`; an option does not.
+    paths = f"--override-ini=testpaths={' '.join(folders)}"
+    session.run("pytest", "--numprocesses=auto", paths, *session.posargs)
 
 
 @nox.session
@@ -48,15 +66,32 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def types(session: nox.Session) -> None:
     """Run strict mypy on the source. `smoke` does so on the generated code."""
-    install_dev(session)
-    session.run("mypy", *SOURCE)
+    install_dev(session, "--group=stores")
+    extra = ["benchmarks"] if any(ROOT.glob("benchmarks/**/*.py")) else []
+    session.run("mypy", *SOURCE, *extra)
 
 
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after `--` go to pytest."""
-    install_dev(session)
-    session.run("pytest", "--numprocesses=auto", *(session.posargs or ["tests"]))
+    install_dev(session, "--group=stores")
+    run_pytest(session, *CORE_TESTS, "tests/stores", "tests/template")
+
+
+@nox.session
+@nox.parametrize(("python", "kedro"), VERSIONS)
+def versions(session: nox.Session, kedro: str) -> None:
+    """Test the tooling on the oldest and the newest Kedro and Python."""
+    install_dev(session, kedro, "--upgrade-package=kedro")
+    session.run("kedro", "--version")
+    run_pytest(session, *CORE_TESTS)
+
+
+@nox.session
+def neighbours(session: nox.Session) -> None:
+    """Test beside Kedro-Viz and kedro-mlflow, whose hooks join every run."""
+    install_dev(session, "--requirement=tests/neighbours/requirements.txt")
+    run_pytest(session, "tests/neighbours")
 
 
 @nox.session
@@ -82,6 +117,13 @@ def smoke(session: nox.Session, installer: str, answers: dict[str, str]) -> None
         session.run("git", "init", "--quiet", external=True)
         session.run("git", "add", "--all", external=True)
         session.run("pre-commit", "run", "--all-files")
+
+
+@nox.session
+def benchmarks(session: nox.Session) -> None:
+    """Measure the cost beside plain Kedro. Arguments after `--` are passed on."""
+    install_dev(session, "--group=stores")
+    session.run("python", "-m", "benchmarks", *session.posargs)
 
 
 @nox.session
