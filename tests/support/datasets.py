@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kedro.framework.hooks import hook_impl
 from kedro.io import AbstractDataset
+from kedro_datasets.partitions import PartitionedDataset
 from kedro_datasets.text import TextDataset
 
 
@@ -100,6 +101,23 @@ class Wrapper(Plain):
         super().__init__(dataset["filepath"])
 
 
+class Folder(Plain):
+    """Reads every file below it, hidden ones too, as polars and dask do."""
+
+    def load(self):
+        files = (file for file in sorted(self.file.rglob("*")) if file.is_file())
+        return {f.relative_to(self.file).as_posix(): f.read_text() for f in files}
+
+    def save(self, data):
+        for name, value in data.items():
+            Plain(self.file / name).save(value)
+
+
+class Concatenated(PartitionedDataset):
+    def load(self):
+        return "+".join(load() for load in super().load().values())
+
+
 class Interrupted(Plain):
     """Calls `meanwhile` in the middle of its next load or save."""
 
@@ -135,3 +153,11 @@ class AddsDatasets:
     def before_pipeline_run(self, catalog):
         catalog["late"] = TextDataset(filepath="data/late.txt")
         catalog["late_service"] = Service("data/service.txt")
+
+
+class TableReader(Plain):
+    def __init__(self, table):
+        self.table = table
+
+    def load(self):
+        return self.table

@@ -32,6 +32,19 @@ def custom(name, **arguments):
     return {"type": f"tests.support.datasets.{name}", **arguments}
 
 
+def parts(path, kind="Partitioned", **more):
+    entry = {
+        "path": str(path),
+        "dataset": "text.TextDataset",
+        "filename_suffix": ".txt",
+    }
+    return {"type": f"partitions.{kind}Dataset", **entry, **more}
+
+
+def opened(partitions):
+    return {name: load() for name, load in partitions.items()}
+
+
 def tree(folder, branches=False):
     """Every file's bytes; by default only the trunk's side."""
     return {

@@ -20,10 +20,6 @@ def intercept_catalogs(context: Any, wrap: Callable[[Any], Callable[..., Any]]) 
     context._get_catalog = wrap(context._get_catalog)
 
 
-def package_name(context: Any) -> str:
-    return str(context._package_name)
-
-
 def credentials(context: Any) -> dict[str, Any]:
     """The config loader itself raises where a project has none."""
     return dict(context._get_config_credentials())

@@ -64,7 +64,7 @@ class BranchCatalog(_Base):
         dataset = super().get(key, fallback_to_runtime_pattern)
         if dataset is not None and self._adopted.get(key) is not dataset:
             definition = self._definitions.get(key) if is_new else None
-            recipe = Recipe.of_config(*definition) if definition else None
+            recipe = _recipe(dataset, *definition) if definition else None
             dataset = adopt(key, dataset, recipe, self.steelcap)
             built[key] = self._adopted[key] = dataset
         if version:
@@ -107,7 +107,7 @@ def isolate_catalogs(context: KedroContext, options: Options, hook: object) -> N
 
     def wrap(make: Callable[..., Any]) -> Callable[..., Any]:
         def make_isolated(catalog_class: type = DataCatalog, **kwargs: Any) -> Any:
-            project = kedro_private.package_name(context)
+            project = str(kedro_project.PACKAGE_NAME)
             store = options.store or _data_root(context)
             view = View(options, context.project_path, project, store)
             catalog = make(
@@ -127,6 +127,13 @@ def require_isolated(catalog: object) -> BranchCatalog:
             "nothing protects the trunk. Check HOOKS and CONTEXT_CLASS in settings.py."
         )
     return catalog
+
+
+def _recipe(dataset: Dataset, config: dict[str, Any], *versions: Any) -> Recipe:
+    # Naming the class spares Kedro a second search for it.
+    if str(config["type"]).rpartition(".")[2] == type(dataset).__name__:
+        config = {**config, "type": type(dataset)}
+    return Recipe.of_config(config, *versions)
 
 
 def _data_root(context: KedroContext) -> str:

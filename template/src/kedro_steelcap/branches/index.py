@@ -75,7 +75,7 @@ class Index:
 
     def notes(self, branch_slug: str) -> list[Note]:
         folder = self.folder.child(branch_slug)
-        files = [folder.child(*path) for path in folder.files()]
+        files = [folder.child(*path) for path in folder.names_below()]
         notes = (self._read(file) for file in files if file.url.endswith(".json"))
         return [note for note in notes if note and slug(note.branch) == branch_slug]
 

@@ -128,16 +128,20 @@ class Save:
 
     def _undo_failures(self) -> Records:
         """Put back what failed saves here and in the folders around it built on."""
-        slot = self._slot
-        for other, record in slot.relatives().items():
-            if record.undo and covers(other.path, slot.path):
-                _roll_back(other, record.undo)
-                self.moved_files = True
-        if self._previous and self._previous.undo:
-            _roll_back(slot, self._previous.undo)
-            self._previous = self._previous.undo.previous
-            self.moved_files = True
-        return slot.relatives()
+        slot, previous = self._slot, self._previous
+        relatives = slot.relatives()
+        failures = {
+            other: record.undo
+            for other, record in relatives.items()
+            if record.undo and covers(other.path, slot.path)
+        }
+        if previous and previous.undo:
+            failures[slot] = previous.undo
+            self._previous = previous.undo.previous
+        for other, undo in failures.items():
+            _roll_back(other, undo)
+        self.moved_files = bool(failures)
+        return slot.relatives() if failures else relatives
 
     def _clear_debris(self, relatives: Records) -> None:
         """No reader has been shown these files, and they must not join the new ones."""

@@ -56,10 +56,6 @@ class Slot(abc.ABC):
         """The records of other entries on this side that hold some of its files."""
         return {}
 
-    def wary(self) -> Slot:
-        """The slot, looking for relatives even where the catalog knows of none."""
-        return self
-
     def clear(self, sparing: list[Parts]) -> None:
         self.data.delete()
 
@@ -108,9 +104,6 @@ class FileSlot(Slot):
     def record_place(self) -> Location:
         *folders, name = escaped(self.path)
         return self.home.child(LINEAGE, *folders, f"{name}.json")
-
-    def wary(self) -> FileSlot:
-        return replace(self, entangled=True)
 
     def at(self, path: Parts) -> FileSlot:
         return replace(self, path=path)
@@ -206,8 +199,8 @@ def recorded_paths(folder: Location) -> list[Parts]:
     """What the records in a folder are about."""
     return [
         tuple(_unescaped(part) for part in (*file[:-1], file[-1].removesuffix(".json")))
-        for file in folder.files()
-        if file and file[-1].endswith(".json") and file[0] != SCRATCH
+        for file in folder.names_below()
+        if file[-1].endswith(".json") and file[0] != SCRATCH
     ]
 
 

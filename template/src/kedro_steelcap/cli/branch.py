@@ -14,6 +14,7 @@ from kedro_steelcap.errors import SettingsError, StoreError
 
 if TYPE_CHECKING:
     from kedro_steelcap.branches.holdings.base import Plan
+    from kedro_steelcap.branches.holdings.inventory import Inventory
     from kedro_steelcap.branches.view import View
 
 STALE_DAYS = 14
@@ -83,7 +84,7 @@ def list_branches(env: str | None, as_json: bool) -> None:
         print_table(("Branch", "Size", "Last write"), rows)
     else:
         click.echo("No branch has data of its own.")
-    _fail_on(inventory.problems)
+    _fail_on_problems(inventory)
 
 
 @branch.command()
@@ -146,7 +147,7 @@ def clean(
     if as_json:
         branches = [{"name": name, **asdict(plan)} for name, plan in plans.items()]
         print_json({"dryrun": dryrun, "branches": branches})
-    _fail_on(inventory.problems)
+    _fail_on_problems(inventory)
     if total and not as_json:
         click.echo(f"Would remove {copies}." if dryrun else f"Removed {copies}.")
 
@@ -163,6 +164,6 @@ def _print_plans(plans: dict[str, Plan], view: View, to_stderr: bool) -> None:
         click.echo("\n".join([title, *lines]), err=to_stderr)
 
 
-def _fail_on(problems: list[str]) -> None:
-    if problems:
-        raise StoreError("\n".join(["Some places were left out.", *problems]))
+def _fail_on_problems(inventory: Inventory) -> None:
+    if inventory.problems:
+        raise StoreError(inventory.report("Some places were left out."))

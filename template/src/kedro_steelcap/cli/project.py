@@ -39,7 +39,7 @@ def opened(env: str | None, directory: Path | None = None) -> Iterator[Project]:
     with redirect_stdout(sys.stderr):
         if directory is not None:
             bootstrap_project(directory)
-        session_class = getattr(settings, "SESSION_CLASS", KedroSession)
+        session_class: Any = getattr(settings, "SESSION_CLASS", KedroSession)
         with session_class.create(project_path=directory, env=env) as session:
             context = session.load_context()
             catalog = require_isolated(context.catalog)

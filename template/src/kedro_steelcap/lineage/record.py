@@ -58,7 +58,7 @@ class Record:
         return replace(self, finished=True, undo=None, time=now())
 
     def encode(self) -> bytes:
-        return json.dumps(self._fields(), indent=2).encode() + b"\n"
+        return json.dumps(self._fields(), separators=(",\n ", ": ")).encode() + b"\n"
 
     def _fields(self) -> dict[str, Any]:
         fields: dict[str, Any] = {

@@ -13,13 +13,14 @@ from stat import S_ISDIR
 
 from kedro_steelcap.storage.locations import FileInfo, Location, Parts
 
+_FILE_SCHEME = re.compile(r"^file://(/(?=[A-Za-z]:))?")
 _MOUNT_TABLE = Path("/proc/self/mountinfo")
 
 
 class LocalLocation(Location):
     @property
     def store(self) -> str:
-        return re.sub(r"^file://(/(?=[A-Za-z]:))?", "", self.root)
+        return _FILE_SCHEME.sub("", self.root)
 
     def lies_within(self, folder: Path) -> bool:
         folder = folder.resolve()
@@ -43,7 +44,7 @@ class LocalLocation(Location):
             with suppress(OSError):
                 os.rmdir(folder)
 
-    def _walk(self) -> dict[Parts, FileInfo]:
+    def _walk(self, is_folder: bool = False) -> dict[Parts, FileInfo]:
         return dict(_walk(str(self), ()))
 
     def _folders(self) -> list[str]:
@@ -59,6 +60,10 @@ class LocalLocation(Location):
 
     def _write(self, content: bytes) -> None:
         with self._replaced() as draft, open(draft, "wb") as file:
+            # Without its blocks set aside, ext4 stalls the rename to flush the file.
+            if hasattr(os, "posix_fallocate"):
+                with suppress(OSError):
+                    os.posix_fallocate(file.fileno(), 0, len(content))
             file.write(content)
 
     def _copy_file(self, target: LocalLocation) -> None:
@@ -77,7 +82,8 @@ class LocalLocation(Location):
     def _replaced(self) -> Iterator[str]:
         # Not `tempfile`, whose files only their owner may read.
         folder = os.path.dirname(str(self))
-        os.makedirs(folder, exist_ok=True)
+        if not os.path.isdir(folder):
+            os.makedirs(folder, exist_ok=True)
         draft = os.path.join(folder, f".{uuid.uuid4().hex}.tmp")
         try:
             yield draft

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -43,10 +43,10 @@ class Location(abc.ABC):
         return self.store + "/".join(self.parts)
 
     def child(self: Self, *names: str) -> Self:
-        return replace(self, parts=(*self.parts, *names))
+        return type(self)(self.root, (*self.parts, *names), self.options)
 
     def cut(self: Self, length: int) -> Self:
-        return replace(self, parts=self.parts[:length])
+        return type(self)(self.root, self.parts[:length], self.options)
 
     @property
     def is_pattern(self) -> bool:
@@ -77,6 +77,11 @@ class Location(abc.ABC):
             for path, info in found.items()
             if len(path) >= len(pattern) and overlaps(path, pattern)
         }
+
+    def names_below(self) -> list[Parts]:
+        """The files in what is known to be a folder, which saves a store's requests."""
+        with store_errors("list", self):
+            return [path for path in self._walk(is_folder=True) if path]
 
     def folders(self) -> list[str]:
         with store_errors("list", self):
@@ -129,7 +134,7 @@ class Location(abc.ABC):
         """Remove this folder if empty, and first, if deep, the empty ones in it."""
 
     @abc.abstractmethod
-    def _walk(self) -> dict[Parts, FileInfo]: ...
+    def _walk(self, is_folder: bool = False) -> dict[Parts, FileInfo]: ...
 
     @abc.abstractmethod
     def _folders(self) -> list[str]: ...

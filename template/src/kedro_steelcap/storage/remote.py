@@ -36,19 +36,24 @@ class RemoteLocation(Location):
         return None
 
     def forget_listings(self) -> None:
-        self._open()
+        self._open()[0].invalidate_cache()
 
     def _open(self) -> tuple[Any, str]:
         """The file system that Kedro's datasets share, and the path as they see it."""
         filesystem = fsspec.filesystem(self.protocol, **self.options)
-        filesystem.invalidate_cache()
         return filesystem, get_protocol_and_path(self.url)[1].rstrip("/")
 
-    def _walk(self) -> dict[Parts, FileInfo]:
+    def _walk(self, is_folder: bool = False) -> dict[Parts, FileInfo]:
+        self.forget_listings()
         filesystem, path = self._open()
-        # By default fsspec takes a folder that it cannot list for an empty one.
-        strict = {} if self.protocol in ("s3", "gs", "abfs") else {"on_error": _raise}
-        found = filesystem.find(path, detail=True, **strict)
+        if self.protocol == "s3" and is_folder:
+            folder, _, name = path.rpartition("/")
+            found = filesystem.find(folder, detail=True, prefix=f"{name}/")
+        elif filesystem.async_impl:
+            found = filesystem.find(path, detail=True)
+        else:
+            # By default fsspec takes a folder that it cannot list for an empty one.
+            found = filesystem.find(path, detail=True, on_error=_raise)
         prefix = path.strip("/")
         files = {}
         for name, info in found.items():
@@ -61,6 +66,7 @@ class RemoteLocation(Location):
         return files
 
     def _folders(self) -> list[str]:
+        self.forget_listings()
         filesystem, path = self._open()
         try:
             entries = filesystem.ls(path, detail=True)
@@ -73,6 +79,8 @@ class RemoteLocation(Location):
         ]
 
     def _read(self, limit: int) -> bytes:
+        if self.protocol != "s3":  # whose ranged read consults no listing
+            self.forget_listings()
         filesystem, path = self._open()
         try:
             return bytes(filesystem.cat_file(path, start=0, end=limit))

@@ -7,9 +7,12 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+from kedro_steelcap.errors import store_errors
 from kedro_steelcap.storage.databases import DIALECTS, Database, Table
 from kedro_steelcap.storage.families import Arguments, Effect, Family, Private, Refused
 from kedro_steelcap.storage.recipes import Recipe, dig
+
+_ENGINES: dict[tuple[int, str], Any] = {}
 
 
 class SqlAlchemyDatabase(Database):
@@ -17,7 +20,8 @@ class SqlAlchemyDatabase(Database):
         from sqlalchemy import make_url
 
         self._credentials = dict(credentials)
-        url = make_url(credentials["con"])
+        with store_errors("understand", "a database's `con`"):
+            url = make_url(credentials["con"])
         self.dialect = url.get_backend_name()
         self.file = None
         if self.dialect in ("sqlite", "duckdb"):
@@ -27,19 +31,22 @@ class SqlAlchemyDatabase(Database):
             self.identity = f"{self.dialect}://{host}:{url.port or ''}/{url.database}"
 
     def _execute(self, statement: str) -> list[Any]:
-        from sqlalchemy import NullPool, create_engine
-
-        # No pool: a connection must not outlive its statement into a forked worker.
-        options = {
-            key: value
-            for key, value in self._credentials.items()
-            if not key.startswith(("pool", "max_overflow")) and key != "con"
-        }
-        engine = create_engine(self._credentials["con"], poolclass=NullPool, **options)
-        with engine.begin() as connection:
+        with self._engine().begin() as connection:
             plain = connection.execution_options(no_parameters=True)
             result = plain.exec_driver_sql(statement)
             return list(result) if result.returns_rows else []
+
+    def _engine(self) -> Any:
+        from sqlalchemy import NullPool, create_engine
+
+        options = dict(self._credentials)
+        url = options.pop("con")
+        # A forked worker must not use its parent's connections.
+        key = (os.getpid(), str(url))
+        if key not in _ENGINES:
+            pool = {"poolclass": NullPool} if self.file else {"pool_pre_ping": True}
+            _ENGINES[key] = create_engine(url, **(options or pool))
+        return _ENGINES[key]
 
 
 class IbisDatabase(Database):

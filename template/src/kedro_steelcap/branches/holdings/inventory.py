@@ -100,6 +100,10 @@ class Inventory:
         )
         return [place for place in found if place and not why_unusable(place)]
 
+    def report(self, outcome: str) -> str:
+        advice = "If no branch writes there, mark its entries as shared in the catalog."
+        return "\n".join([outcome, *self.problems, advice])
+
     @contextmanager
     def noting_problems(self) -> Iterator[None]:
         try:

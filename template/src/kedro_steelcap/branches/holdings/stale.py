@@ -24,7 +24,7 @@ def stale_branches(
     found = inventory.branches() if only is None else [inventory.branch(slug(only))]
     # A place that cannot be seen may hold yesterday's write.
     if inventory.problems:
-        raise RefusedError("\n".join(["Nothing was removed.", *inventory.problems]))
+        raise RefusedError(inventory.report("Nothing was removed."))
     limit = datetime.now(timezone.utc) - timedelta(days=days)
     stale = [
         data

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import os
+from dataclasses import replace
 from typing import Any
 
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches import suffixes
 from kedro_steelcap.branches.index import Entry
 from kedro_steelcap.branches.layers import Layers
-from kedro_steelcap.branches.overlays.base import Twin, log
+from kedro_steelcap.branches.overlays.base import Overlay, Twin, log
 from kedro_steelcap.branches.overlays.recorded import RecordedOverlay
-from kedro_steelcap.branches.saving import Manner
+from kedro_steelcap.branches.saving import Manner, Save
 from kedro_steelcap.branches.slots import FileSlot
 from kedro_steelcap.branches.view import View
 from kedro_steelcap.kedro_private import Dataset
@@ -60,6 +61,16 @@ class FileOverlay(RecordedOverlay):
         if own and own.data.followed() == trunk.data.followed():
             raise self.refuse("saved", f"{own.data} is a link to the trunk's data")
 
+    def layers(self) -> Layers:
+        self.location.forget_listings()
+        return super().layers()
+
+    def save(self, data: Any) -> None:
+        if self._was_pointed_elsewhere():
+            # The record is about the catalog's location, and this save is not.
+            return Overlay.save(self, data)
+        super().save(data)
+
     def written_places(self) -> list[Location | None]:
         is_sure = not (self.refusal or self._was_pointed_elsewhere())
         return [self.location if is_sure else None]
@@ -70,13 +81,27 @@ class FileOverlay(RecordedOverlay):
 
     def manner(self, data: Any) -> Manner:
         effect = self.family.effect_of(self.trunk.recipe.arguments, data)
-        blind = (
-            self.family.single_file
-            and effect is Effect.REPLACE
-            and not isinstance(self.location, LocalLocation)
-            and not self._slots[1].entangled
+        is_plain = self.family.single_file and effect is Effect.REPLACE
+        return Manner(effect, self.family.confined, blind=is_plain and self.looks_cost)
+
+    @property
+    def looks_cost(self) -> bool:
+        """A look at the store is a request, and no other entry makes one needed."""
+        return not (
+            isinstance(self.location, LocalLocation) or self._slots[1].entangled
         )
-        return Manner(effect, self.family.confined, blind)
+
+    def begin(self, data: Any) -> Save:
+        own, trunk = self._slots
+        if own and not self.family.single_file:
+            # An earlier catalog may have had entries inside, whose copies must survive.
+            own = replace(own, entangled=True)
+        save = self.begin_at(own, trunk, self.manner(data))
+        if save.moved_files:
+            # Some constructors open the data. In place, as the facade shares it.
+            vars(self.own.dataset).update(vars(self.own.recipe.build()))
+            kedro_private.report_as(self.own.dataset, self.trunk.dataset)
+        return save
 
     def reader_of(self, layers: Layers) -> Dataset:
         own, trunk = self._slots

@@ -37,12 +37,19 @@ class PartitionOverlay(FileOverlay):
                     f"'{self.name}' cannot have a partition named '{partition}': "
                     "`..`, `_branches` and `_lineage` are reserved."
                 )
+        effect = (
+            Effect.APPEND if self._effect_on(None) is Effect.APPEND else Effect.MERGE
+        )
         if self.trunk.recipe.get("overwrite"):
-            return Manner(Effect.REPLACE, confined=True)
-        appends = self._effect_on(None) is Effect.APPEND
-        effect = Effect.APPEND if appends else Effect.MERGE
-        # A subclass's data need not say which partitions it touches.
-        return Manner(effect, confined=True, layered=isinstance(data, Mapping))
+            effect = Effect.REPLACE
+        on_trunk = self.slots()[0] is None
+        return Manner(
+            effect,
+            confined=True,
+            blind=on_trunk and effect is not Effect.APPEND and self.looks_cost,
+            # A subclass's data need not say which partitions it touches.
+            layered=isinstance(data, Mapping),
+        )
 
     def save(self, data: Any) -> None:
         self.release()

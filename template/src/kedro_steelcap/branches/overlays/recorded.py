@@ -7,7 +7,6 @@ from typing import Any
 
 from kedro.io import DatasetError
 
-from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.layers import Layers, survey
 from kedro_steelcap.branches.overlays.base import Overlay, Reading, Writer, log
 from kedro_steelcap.branches.saving import Manner, Save
@@ -25,9 +24,6 @@ class RecordedOverlay(Overlay, abc.ABC):
     @abc.abstractmethod
     def slots(self) -> tuple[Slot | None, Slot]:
         """The branch's slot, if this is a branch, and the trunk's."""
-
-    @abc.abstractmethod
-    def manner(self, data: Any) -> Manner: ...
 
     @abc.abstractmethod
     def reader_of(self, layers: Layers) -> Dataset: ...
@@ -94,17 +90,8 @@ class RecordedOverlay(Overlay, abc.ABC):
         if save:
             self._finish(save)
 
-    def begin(self, data: Any) -> Save:
-        own, trunk = self.slots()
-        manner = self.manner(data)
-        save = self.begin_at(
-            own if manner.blind or not own else own.wary(), trunk, manner
-        )
-        if save.moved_files:
-            # Some constructors open the data; in place, as the facade shares it.
-            vars(self.own.dataset).update(vars(self.own.recipe.build()))
-            kedro_private.report_as(self.own.dataset, self.trunk.dataset)
-        return save
+    @abc.abstractmethod
+    def begin(self, data: Any) -> Save: ...
 
     def begin_at(
         self,

@@ -18,6 +18,7 @@ from kedro_steelcap.branches.table_slots import (
     copy_name,
 )
 from kedro_steelcap.branches.view import View
+from kedro_steelcap.errors import RefusedError
 from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.storage import queries
 from kedro_steelcap.storage.databases import DIALECTS, Database, Table
@@ -72,12 +73,19 @@ class TableOverlay(RecordedOverlay):
         self._saver.dataset.save(data)
 
     def reader_of(self, layers: Layers) -> Dataset:
-        own, trunk = self.slots()
-        if own and layers.own:
-            return self._twin_at(own.table).dataset
-        if own:
-            check_view(self, trunk.table, own.branch)
+        [slot] = layers.seen
+        if isinstance(slot, BranchTableSlot):
+            return self._twin_at(slot.table).dataset
+        if isinstance(slot, TrunkTableSlot) and self.view.branch.name is not None:
+            check_view(self, slot.table, self.view.branch.name)
         return self.trunk.dataset
+
+    def exists(self) -> bool:
+        try:
+            return super().exists()
+        except RefusedError:
+            # The trunk's view is no use to this branch, so its node must run.
+            return False
 
     def _twin_at(self, table: Table) -> Twin:
         return Twin(self.trunk.recipe.changed(self._family.arguments_at(table)))
@@ -176,7 +184,9 @@ def _check_mention(
         seen.add(name)
         is_start_view = mention is start and bool(start.namespace)
         if copy_name(branch, name) in copies and not is_start_view:
-            route = "" if mention is start else f", through the view {start.name}"
+            route = f", through the view {start.name} (if a node makes it, rerun that)"
+            if mention is start:
+                route = " (name it in a plain FROM or JOIN)"
             reason = f"it would read the trunk's {name} and not the branch's{route}"
             raise overlay.refuse("loaded", reason)
         for relation in database.relations(name):

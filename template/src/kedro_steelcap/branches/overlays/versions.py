@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from kedro.io import Version
@@ -57,8 +57,8 @@ class VersionedOverlay(FileOverlay):
         ]
 
     def reader(self) -> Dataset:
-        found = self.found()
         self.location.forget_listings()
+        found = self.found()
         return kedro_private.at_version(self._side(found), Version(found.version, None))
 
     def reading(self) -> Reading:
@@ -111,8 +111,9 @@ class VersionedOverlay(FileOverlay):
         path = (*trunk.path, version)
         return own and own.at(path), trunk.at(path)
 
-    def _find(self, version: str) -> Found:
+    def _find(self, version: str, may_be_own: bool = True) -> Found:
         own, trunk = self._slots_of(version)
+        own = own if may_be_own or trunk.entangled else None
         layers = survey(own, trunk)
         if own and layers.own and layers.trunk:
             return Found(version, own.data.exists())
@@ -121,11 +122,11 @@ class VersionedOverlay(FileOverlay):
     def _sound_versions(self) -> Iterator[Found]:
         """The branch's finished versions and then the trunk's, each newest first."""
         mine = self._own_versions()
-        yield from (found for found in self._find_each(mine) if found.own)
+        yield from (found for found in self._find_each(mine, True) if found.own)
         self.location.forget_listings()
         theirs = kedro_private.stored_versions(self.trunk.dataset)
         others = (version for version in theirs if version not in mine)
-        yield from (found for found in self._find_each(others) if not found.own)
+        yield from (found for found in self._find_each(others, False) if not found.own)
 
     def _own_versions(self) -> list[str]:
         if (own := self.slots()[0]) is None:
@@ -135,9 +136,9 @@ class VersionedOverlay(FileOverlay):
             versions.update(own.data.folders())
         return sorted(versions, reverse=True)
 
-    def _find_each(self, versions: Iterator[str] | list[str]) -> Iterator[Found]:
+    def _find_each(self, versions: Iterable[str], may_be_own: bool) -> Iterator[Found]:
         for version in versions:
             try:
-                yield self._find(version)
+                yield self._find(version, may_be_own)
             except UnfinishedError:
                 continue

@@ -1,0 +1,32 @@
+"""What Steelcap costs, beside plain Kedro in the same run: `python -m benchmarks`."""
+
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from benchmarks import commands, operations, requests
+
+
+def main() -> None:
+    """Print each benchmark's table."""
+    parts = {"commands": commands, "operations": operations, "requests": requests}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--raw", type=Path, help="a folder of spaceflights raw files")
+    parser.add_argument("--rounds", type=int, default=15)
+    arguments = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ.update(DO_NOT_TRACK="1", AWS_EC2_METADATA_DISABLED="true")
+    machine = f"{os.cpu_count()} {platform.machine()} cores"
+    print(f"Python {platform.python_version()}, {machine}")
+    for name, part in parts.items():
+        if arguments.only in (None, name):
+            with tempfile.TemporaryDirectory() as folder:
+                print(f"\n{part.__doc__}")
+                part.run(Path(folder).resolve(), arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+"""Requests to S3 (moto, on loopback), with no listing cached."""
+
+from argparse import Namespace
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import fsspec
+import pandas as pd
+
+from benchmarks.catalogs import SIDES, context_in
+from tests.support.s3 import S3Server
+
+TABLE = pd.DataFrame({"n": [1]})
+APPEND = {"open_args_save": {"mode": "a"}}
+KINDS: dict[str, tuple[dict[str, Any], Any]] = {
+    "file": ({"type": "pandas.CSVDataset"}, TABLE),
+    "versioned": ({"type": "pandas.CSVDataset", "versioned": True}, TABLE),
+    "partitioned": (
+        {"type": "partitions.PartitionedDataset", "dataset": "pandas.CSVDataset"},
+        {"a": TABLE},
+    ),
+    "appending": ({"type": "text.TextDataset", "fs_args": APPEND}, "line\n"),
+}
+
+
+def run(folder: Path, arguments: Namespace) -> None:
+    """The trunk has the data; then each side loads, saves, loads and saves."""
+    print(f"{'':30}" + "".join(f"{side:>8}" for side in SIDES))
+    counts = defaultdict(list)
+    with S3Server() as server:
+        for kind, (config, data) in KINDS.items():
+            key = "path" if "dataset" in config else "filepath"
+            for side in SIDES:
+                bucket = server.new_bucket()
+                place = {key: f"{bucket}/in/d", "credentials": server.credentials}
+                entries = {"d": config | place}
+                first = "plain" if side == "plain" else "trunk"
+                seed = context_in(folder / kind / side / "seed", first, entries, bucket)
+                seed.catalog.save("d", data)
+                context = context_in(
+                    folder / kind / side / "use", side, entries, bucket
+                )
+                for step in ("first load", "first save", "next load", "next save"):
+                    catalog = context.catalog
+                    fsspec.get_filesystem_class("s3").clear_instance_cache()
+                    server.requests.clear()
+                    catalog.save("d", data) if "save" in step else catalog.load("d")
+                    # A run writes the index once, whatever the number of its saves.
+                    own = [r for r in server.requests if "index.d" not in r[1]]
+                    counts[f"{kind}, {step}"].append(len(own))
+    for label, numbers in counts.items():
+        print(f"{label:30}" + "".join(f"{number:8}" for number in numbers))

@@ -1,0 +1,95 @@
+"""The real stores, each started on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+
+from tests.support.s3 import S3Server
+
+
+def require(found, what):
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return found
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with S3Server() as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3_server):
+    return s3_server.new_bucket()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    debians = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    initdb = require(shutil.which("initdb") or (debians and debians[-1]), "PostgreSQL")
+    # PostgreSQL refuses to run as root.
+    user = "postgres" if hasattr(os, "geteuid") and os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+        if user:
+            shutil.chown(folder, user)
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+        probe.close()
+
+        def call(program, *arguments):
+            command = [
+                Path(initdb).with_name(program),
+                "-D",
+                f"{folder}/db",
+                *arguments,
+            ]
+            subprocess.run(
+                command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL
+            )
+
+        call("initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-sync")
+        settings = f"-p {port} -h 127.0.0.1 -F -c unix_socket_directories="
+        call("pg_ctl", "-o", settings, "-l", f"{folder}/log", "-w", "start")
+        try:
+            yield f"postgresql+psycopg://test:secret@127.0.0.1:{port}"
+        finally:
+            call("pg_ctl", "-m", "immediate", "stop")
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    import sqlalchemy
+
+    name = f"db{uuid.uuid4().hex}"
+    engine = sqlalchemy.create_engine(
+        f"{postgres}/postgres", isolation_level="AUTOCOMMIT"
+    )
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+    engine.dispose()
+    return f"{postgres}/{name}"
+
+
+@pytest.fixture(scope="session")
+def spark():
+    require(shutil.which("java") or os.environ.get("JAVA_HOME"), "Java")
+    from pyspark.sql import SparkSession
+
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    session = (
+        SparkSession.builder.master("local[1]")
+        .config("spark.ui.enabled", "false")
+        .config("spark.sql.shuffle.partitions", "1")
+        .config("spark.sql.warehouse.dir", tempfile.gettempdir())
+        .getOrCreate()
+    )
+    yield session
+    session.stop()
