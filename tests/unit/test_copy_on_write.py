@@ -177,6 +177,24 @@ def test_a_cloned_dataset_stays_on_its_branch(make_project, clone):
     assert (project.load("x"), project.read(FILE)) == ("dev", "trunk")
 
 
+def test_what_a_hook_sets_on_a_dataset_holds_for_every_copy(make_project):
+    project = make_project(
+        {"x": csv("data/x.csv"), "y": custom("Plain", filepath=FILE)}
+    )
+    project.write("data/x.csv", "n\n1\n2\n")
+    project.write(FILE, "trunk ")
+    project.switch("dev")
+    catalog = project.catalog()
+    catalog["x"]._load_args["nrows"] = 1
+    catalog["y"].mode = "a"
+
+    assert catalog.load("x")["n"].tolist() == [1]
+    catalog.save("x", pd.DataFrame({"n": [3, 4]}))
+    assert catalog.load("x")["n"].tolist() == [3]
+    catalog.save("y", "dev")
+    assert catalog.load("y") == "trunk dev"
+
+
 def test_nothing_is_built_before_it_is_used(make_project):
     project = make_project({"x": text(FILE), "y": {"type": "not.Installed"}})
     project.switch("dev")

@@ -50,10 +50,17 @@ def constructor_arguments(dataset: Dataset) -> dict[str, Any]:
     return given
 
 
-def report_as(dataset: Dataset, declared: Dataset) -> None:
-    """`kedro catalog` commands and `to_config` then show the catalog's own path."""
-    if arguments := getattr(declared, "_init_args", None):
-        vars(dataset)["_init_args"] = arguments
+def common_settings(declared: Dataset, moved: Dataset) -> dict[str, Any]:
+    """What does not depend on the place, and hooks change in place: `_load_args` etc.
+
+    With `_init_args`, `kedro catalog` commands show the catalog's own path.
+    """
+    return {
+        name: value
+        for name, value in vars(declared).items()
+        if name == "_init_args"
+        or (name.endswith("_args") and repr(value) == repr(vars(moved).get(name)))
+    }
 
 
 def description(dataset: Dataset) -> object:

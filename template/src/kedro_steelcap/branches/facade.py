@@ -85,6 +85,9 @@ def _facade_class(real: type) -> type:
         "__deepcopy__": lambda self, memo: facade_of(
             copy.deepcopy(self._steelcap, memo)
         ),
+        "__setattr__": lambda self, name, value: self._steelcap.set_attribute(
+            name, value
+        ),
         "__getattr__": lambda self, name: getattr(self._steelcap.own.dataset, name),
     }
     metaclass: Any = type(real)

@@ -89,11 +89,30 @@ class Overlay:
         self.refusal = refusal
         """Why a branch may not save it."""
         self.writer: Writer | None = None
+        self._settings: dict[str, Any] = {}
+        """Attributes that every dataset built for this entry must have."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for twin in {self.own, self.trunk}:
+            self.with_settings(twin.dataset)
+
+    def set_attribute(self, name: str, value: Any) -> None:
+        """What a hook sets on the dataset holds whichever copy is used."""
+        for twin in {self.own, self.trunk}:
+            setattr(twin.dataset, name, value)
+        self._settings[name] = value
+
+    def with_settings(self, dataset: Dataset) -> Dataset:
+        for name, value in self._settings.items():
+            object.__setattr__(dataset, name, value)
+        return dataset
 
     def __deepcopy__(self: Self, memo: dict[int, Any]) -> Self:
         clone = copy.copy(self)
         clone.trunk = copy.deepcopy(self.trunk, memo)
         clone.own = copy.deepcopy(self.own, memo)
+        clone._settings = copy.deepcopy(self._settings, memo)
         return clone
 
     def check_load(self) -> None:
@@ -168,4 +187,7 @@ class Overlay:
         except Exception as error:
             self.refusal = f"it cannot be built in the branch's place ({error})"
         else:
-            kedro_private.report_as(self.own.dataset, self.trunk.dataset)
+            self._settings = kedro_private.common_settings(
+                self.trunk.dataset, self.own.dataset
+            )
+            self.with_settings(self.own.dataset)

@@ -100,7 +100,7 @@ class FileOverlay(RecordedOverlay):
         if save.moved_files:
             # Some constructors open the data. In place, as the facade shares it.
             vars(self.own.dataset).update(vars(self.own.recipe.build()))
-            kedro_private.report_as(self.own.dataset, self.trunk.dataset)
+            self.with_settings(self.own.dataset)
         return save
 
     def reader_of(self, layers: Layers) -> Dataset:
@@ -130,7 +130,8 @@ class FileOverlay(RecordedOverlay):
         )
 
     def built_at(self, location: Location) -> Dataset:
-        return self.trunk.recipe.changed(self.arguments_at(location)).build()
+        recipe = self.trunk.recipe.changed(self.arguments_at(location))
+        return self.with_settings(recipe.build())
 
     def _follows_its_path(self, own: FileSlot) -> bool:
         path = kedro_private.file_path(self.own.dataset)
