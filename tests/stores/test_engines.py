@@ -107,6 +107,7 @@ def test_delta_on_s3(make_project, s3_server, bucket):
         "AWS_ENDPOINT_URL": s3_server.endpoint,
         "AWS_REGION": "us-east-1",
         "AWS_ALLOW_HTTP": "true",
+        "conditional_put": "etag",
     }
     config = {**DELTA_APPEND, "filepath": f"{bucket}/t", "credentials": "s3"}
     project = make_project({"t": config}, credentials={"s3": keys})
@@ -151,3 +152,34 @@ def test_a_wildcard_sees_the_branchs_file(make_project):
     assert numbers(project.load("all")) == [1, 3]
     project.switch("main")
     assert numbers(project.load("all")) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "pattern", ["**/*.parquet", "y/m/d?.parquet", "*/m/d[12].parquet"]
+)
+def test_other_wildcards_see_it_too(make_project, pattern):
+    entries = {
+        n: entry("pandas.ParquetDataset", f"data/t/y/m/{n}.parquet")
+        for n in ("d1", "d2")
+    }
+    project = make_project(
+        {**entries, "all": entry("ibis.FileDataset", f"data/t/{pattern}")}
+    )
+    project.save("d1", frame(1))
+    project.save("d2", frame(2))
+    project.switch("dev")
+    project.save("d2", frame(3))
+    assert numbers(project.load("all")) == [1, 3]
+    project.switch("main")
+    assert numbers(project.load("all")) == [1, 2]
+
+
+def test_a_branch_keeps_a_delta_tables_history(make_project):
+    kind = "pandas.DeltaTableDataset"
+    project = make_project(
+        {"now": entry(kind), "then": entry(kind, load_args={"version": 0})}
+    )
+    project.save("now", frame(1))
+    project.switch("dev")
+    project.save("now", frame(3))
+    assert (numbers(project.load("now")), numbers(project.load("then"))) == ([3], [1])

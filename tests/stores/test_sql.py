@@ -1,4 +1,5 @@
 import os
+from typing import ClassVar
 
 import pandas as pd
 import pytest
@@ -6,6 +7,7 @@ import sqlalchemy
 from kedro.io import DatasetError
 from kedro.pipeline import node
 from kedro.runner import ParallelRunner
+from kedro_datasets.pandas import SQLQueryDataset, SQLTableDataset
 
 from kedro_steelcap.errors import RefusedError, UnfinishedError
 from tests.support.nodes import gives, same, yields
@@ -23,6 +25,10 @@ def table(name="sales", mode="replace", **more):
 
 def query(sql, **more):
     return {"type": "pandas.SQLQueryDataset", "sql": sql, "credentials": "db", **more}
+
+
+class Appending(SQLTableDataset):
+    DEFAULT_SAVE_ARGS: ClassVar = {"index": False, "if_exists": "append"}
 
 
 class Database:
@@ -46,8 +52,6 @@ def db(request, tmp_path):
         yield Database(f"sqlite:///{tmp_path / 'team.db'}")
     else:
         yield Database(request.getfixturevalue("postgres_url"))
-    from kedro_datasets.pandas import SQLQueryDataset, SQLTableDataset
-
     for kind in (SQLTableDataset, SQLQueryDataset):
         while kind.engines:
             kind.engines.popitem()[1].dispose()
@@ -258,7 +262,7 @@ class TestQueries:
 def test_an_unknown_reader_of_a_copied_table_is_refused(on_branch):
     project = on_branch({"mine": custom("TableReader", table="public.SALES")})
     assert project.load("mine") == "public.SALES"
-    project.save("sales", rows(3))
+    on_branch({}, "teammate").save("sales", rows(3))
     with pytest.raises(RefusedError, match="copy of the table sales"):
         project.load("mine")
 
@@ -278,3 +282,42 @@ def test_with_no_repository_only_a_file_in_the_project_is_written(make_project, 
     project.run(gives(rows(1), "own"))
     with pytest.raises(RefusedError, match="outside the project's folder"):
         project.run(gives(rows(1), "sales"))
+
+
+def test_a_query_on_the_trunk_does_not_read_a_half_written_table(on_branch):
+    project = on_branch(
+        {"log": table(mode="append"), "q": query("SELECT * FROM sales")}
+    )
+    project.switch("main")
+    with pytest.raises(ValueError, match="midway"):
+        project.run(yields([rows(3), ValueError("midway")], "log"))
+    with pytest.raises(UnfinishedError):
+        project.load("q")
+
+
+def test_a_copy_keeps_unique_indexes(on_branch, db):
+    db.run("CREATE UNIQUE INDEX once ON sales (n)")
+    project = on_branch({"log": table(mode="append")})
+    for _ in range(2):
+        with pytest.raises(DatasetError, match=r"(?i)unique"):
+            project.save("log", rows(1))
+    project.save("log", rows(3))
+    assert values(project, "log") == [1, 2, 3]
+
+
+def test_a_subclass_starts_from_the_trunks_rows(on_branch):
+    entry = {
+        "type": f"{__name__}.Appending",
+        "table_name": "sales",
+        "credentials": "db",
+    }
+    project = on_branch({"log": entry})
+    project.save("log", rows(3))
+    assert values(project, "log") == [1, 2, 3]
+
+
+def test_a_placeholder_connection_does_not_stop_cleaning(on_branch, db):
+    project = on_branch({"later": table(credentials={"con": "CHANGE_ME"})})
+    project.save("sales", rows(3))
+    project.cli("branch", "clean")
+    assert db.tables() == ["sales"]

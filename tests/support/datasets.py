@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sqlite3
 from pathlib import Path
 
 from kedro.framework.hooks import hook_impl
@@ -161,3 +162,43 @@ class TableReader(Plain):
 
     def load(self):
         return self.table
+
+
+class AlwaysAppends(TextDataset):
+    def __init__(self, filepath):
+        super().__init__(filepath=filepath, fs_args={"open_args_save": {"mode": "a"}})
+
+
+class Archiving(Plain):
+    def __init__(self, filepath, outdir=None, save_args=None):
+        super().__init__(filepath)
+
+
+class KeepsLatest(Plain):
+    def __init__(self, filepath, latest="data/latest.txt"):
+        super().__init__(filepath)
+
+
+class Beside(Log):
+    def __init__(self, filepath):
+        super().__init__(f"{filepath}.log")
+
+
+class Connection(Plain):
+    def load(self):
+        return sqlite3.connect(self.file)
+
+
+class Several(Plain):
+    def __init__(self, sources):
+        super().__init__(sources[0])
+
+
+class Shards(Folder):
+    def __init__(self, directory):
+        super().__init__(directory)
+        self.file.mkdir(parents=True, exist_ok=True)
+
+    def save(self, data):
+        for name, value in data.items():
+            (self.file / name).write_text(value)

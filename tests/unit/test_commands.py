@@ -177,3 +177,9 @@ def test_commands_need_the_hook(make_project):
     project = make_project()
     project.write("src/demo/settings.py", "")
     assert "Check HOOKS" in project.cli("branch", "status", fails=True)
+
+
+def test_a_catalog_that_needs_runtime_parameters(make_project):
+    project = make_project({"x": text("data/${runtime_params:day}/x.txt")})
+    assert "--params" in project.cli("branch", "list", fails=True)
+    assert "data/mon/x.txt" in project.cli("branch", "status", "--params", "day=mon")

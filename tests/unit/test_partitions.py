@@ -7,6 +7,7 @@ from tests.support.nodes import gives, same, yields
 from tests.support.project import custom, opened, parts, text, tree
 
 FOLDER = "data/p"
+APPEND = {"open_args_save": {"mode": "a"}}
 PLAIN = "tests.support.datasets.Plain"
 
 
@@ -56,8 +57,16 @@ def test_a_failed_save_is_undone_before_the_next(make_project):
     assert opened(project.load("p")) == {"a": "own", "b": "B", "d": "d"}
 
 
-def test_an_appended_partition_starts_from_the_trunks(make_project):
-    log = parts(FOLDER, dataset="tests.support.datasets.Log")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dataset": "tests.support.datasets.Log"},
+        {"dataset": {"type": "text.TextDataset", "fs_args": APPEND}},
+        {"fs_args": APPEND},
+    ],
+)
+def test_an_appended_partition_starts_from_the_trunks(make_project, options):
+    log = parts(FOLDER, **options)
     project = on_branch(make_project, {"log": log})
     project.save("log", {"a": "1"})
     project.save("log", {"a": "2"})
@@ -223,3 +232,24 @@ class TestNestedEntries:
             project.run(node(same, "a", "out"))
         project.save("a", "again")
         assert project.run(node(same, "a", "out"))["out"].load() == "again"
+
+    def test_nor_is_it_by_a_new_outer_reader_or_an_append(self, make_project):
+        log = custom("Log", filepath="data/p/a.txt")
+        project = make_project({"a": log})
+        project.switch("dev")
+        project.save("a", "own")
+        project.set_catalog({"a": log, "p": parts(FOLDER)})
+        for step in (node(same, "p", "out"), gives("more", "a")):
+            with pytest.raises(RefusedError, match="would miss the branch's copy"):
+                project.run(step)
+
+    def test_a_folder_of_figures_does_not_freeze_the_entries_in_it(self, make_project):
+        from matplotlib.figure import Figure
+
+        plots = {"type": "matplotlib.MatplotlibDataset", "filepath": FOLDER}
+        project = make_project({"plots": plots, "a": text("data/p/a.txt")})
+        project.save("a", "old")
+        project.switch("dev")
+        project.save("plots", {"p.png": Figure((1, 1))})
+        project.write("data/p/a.txt", "new")
+        assert project.load("a") == "new"

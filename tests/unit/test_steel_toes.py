@@ -116,3 +116,27 @@ def test_its_switch_works(project, monkeypatch, value, file):
     monkeypatch.setenv("STEEL_TOES_ENABLED", value)
     project.run(gives("new", "X_test"))
     assert project.read(f"data/{file}") == "new"
+
+
+def test_clean_spares_a_folder_that_was_there_before_a_save_merged_into_it(project):
+    project.write("data/p_main/only.txt", "someone's")
+    project.save("p", {"a": "a"})
+    project.save("p", {"b": "b"})
+    assert "there before Steelcap" in project.cli("clean-branch")
+    assert project.read("data/p_main/only.txt") == "someone's"
+
+
+def test_a_branch_does_not_take_a_longer_branchs_folder_for_its_own(project):
+    project.switch("fix/x")
+    project.save("p", {"a": "a"})
+    project.set_hook(f'{SUFFIX}, branch="fix"')
+    with pytest.raises(RefusedError, match="copy of branch 'fix/x'"):
+        project.load("p")
+
+
+def test_a_name_that_was_never_gits_is_not_stale(project, monkeypatch):
+    monkeypatch.setenv("STEEL_TOES_BRANCH", "PROD")
+    project.run(gives("production", "X_test"))
+    monkeypatch.delenv("STEEL_TOES_BRANCH")
+    assert "keep" in project.cli("clean-branch", "--stale", "--days", "0")
+    assert project.read("data/X_test_PROD.pq") == "production"

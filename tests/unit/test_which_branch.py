@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from kedro.framework.session import KedroSession
 from kedro.pipeline import node
 
 from kedro_steelcap import Steelcap
@@ -258,5 +259,19 @@ def test_a_catalog_from_before_a_switch_cannot_save(make_project, before, after)
     for name in "xy":
         with pytest.raises(RefusedError, match="Reload"):
             stale.save(name, "a")
-    context.catalog.save("x", "a")
+    with pytest.raises(RefusedError, match="Reload"):
+        context.catalog.save("x", "a")
+    project.save("x", "a")
     assert project.load("x") == "a"
+
+
+def test_nor_can_a_session_from_before_it_run(make_project):
+    project = make_project({"x": text("data/x")})
+    project.set_nodes('nodes.gives("from the branch", "x")')
+    project.switch("dev")
+    project.activate()
+    session = KedroSession.create(project.path)
+    session.load_context()
+    project.switch("main")
+    with pytest.raises(RefusedError, match=r"No node ran.*Reload"):
+        session.run()

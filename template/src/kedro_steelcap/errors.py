@@ -20,6 +20,15 @@ class SettingsError(SteelcapError):
 class RefusedError(SteelcapError):
     """Going on could change another's data, or read the wrong data."""
 
+    dataset = cause = way_out = ""
+
+    @classmethod
+    def about(cls, dataset: str, cause: str, way_out: str) -> RefusedError:
+        """With its parts kept, so that a run can report many datasets briefly."""
+        error = cls(f"'{dataset}' {cause}. {way_out}")
+        error.dataset, error.cause, error.way_out = dataset, cause, way_out
+        return error
+
 
 class UnfinishedError(SteelcapError):
     """The data may be half-written."""

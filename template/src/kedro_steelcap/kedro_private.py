@@ -12,12 +12,28 @@ from kedro.io import AbstractDataset, AbstractVersionedDataset, Version
 from kedro.io.data_catalog import _LazyDataset
 
 Dataset = AbstractDataset[Any, Any]
+Value = TypeVar("Value")
 AnyDataset = TypeVar("AnyDataset", bound=Dataset)
 
 
 def intercept_catalogs(context: Any, wrap: Callable[[Any], Callable[..., Any]]) -> None:
     """No hook sees both the context and the catalog, or runs before one is filled."""
     context._get_catalog = wrap(context._get_catalog)
+
+
+def once_a_session(context: Any, make: Callable[[], Value]) -> Value:
+    """A session's contexts share nothing but its hook manager."""
+    shared = vars(context._hook_manager)
+    if "_steelcap" not in shared:
+        shared["_steelcap"] = make()
+    return shared["_steelcap"]  # type: ignore[no-any-return]
+
+
+def split_parameters(context: Any, option: Any, value: str) -> dict[str, Any]:
+    """So that --params is read exactly as `kedro run` reads it."""
+    from kedro.framework.cli.utils import _split_params
+
+    return dict(_split_params(context, option, value))
 
 
 def credentials(context: Any) -> dict[str, Any]:
@@ -102,6 +118,13 @@ def altered(dataset: AnyDataset, **attributes: object) -> AnyDataset:
 
 def at_version(dataset: AnyDataset, version: Version) -> AnyDataset:
     return altered(dataset, _version=version)
+
+
+def reading_as(
+    dataset: Any, version: Callable[[], str], path: Callable[[], PurePath]
+) -> Dataset:
+    """For a class whose save loads the version before, wherever that lies."""
+    return altered(dataset, resolve_load_version=version, _get_load_path=path)  # type: ignore[no-any-return]
 
 
 def load_path(dataset: Any) -> PurePath:

@@ -9,7 +9,7 @@ from kedro.io import CachedDataset, MemoryDataset, SharedMemoryDataset
 
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.facade import facade_of, overlay_of
-from kedro_steelcap.branches.overlays.base import Overlay, Twin
+from kedro_steelcap.branches.overlays.base import Overlay
 from kedro_steelcap.branches.overlays.files import FileOverlay
 from kedro_steelcap.branches.overlays.guard import Guard
 from kedro_steelcap.branches.overlays.partitions import (
@@ -25,8 +25,10 @@ from kedro_steelcap.storage.addresses import locate, why_unusable
 from kedro_steelcap.storage.classify import classify, is_named
 from kedro_steelcap.storage.families import Files, Private, Refused
 from kedro_steelcap.storage.partitions import Partitions
-from kedro_steelcap.storage.recipes import Recipe, dig, paths_in
+from kedro_steelcap.storage.places import paths_in, split_wildcard
+from kedro_steelcap.storage.recipes import Recipe, dig
 from kedro_steelcap.storage.tables import SqlQueries, Tables
+from kedro_steelcap.storage.twins import Twin
 
 
 def adopt(name: str, dataset: Dataset, recipe: Recipe | None, view: View) -> Dataset:
@@ -107,7 +109,10 @@ def _file_overlay(
     path = twin.recipe.get(family.key)
     if not isinstance(path, str | os.PathLike):
         return Guard(name, view, twin, Refused(f"it has no `{family.key}`"))
-    location = locate(os.fspath(path), twin.recipe.arguments)
+    folder, wildcards = split_wildcard(os.fspath(path), twin.recipe.kind)
+    location = locate(folder, twin.recipe.arguments)
+    if wildcards:
+        doubt = "its path has wildcards"
     if location is None:
         return Guard(name, view, twin, Refused("its address has no folder for a copy"))
     if reason := why_unusable(location):

@@ -8,28 +8,35 @@ from dataclasses import replace
 from typing import Any
 
 from kedro_steelcap.storage.addresses import locate
+from kedro_steelcap.storage.families import Family
 from kedro_steelcap.storage.locations import Location, Parts, folded, overlaps
-from kedro_steelcap.storage.recipes import paths_in
+from kedro_steelcap.storage.places import class_name, paths_in, split_wildcard
 
 _PLACEHOLDER = re.compile(r"\{.*?\}")
 
 
 class Atlas:
-    def __init__(self) -> None:
+    def __init__(self, registered: Mapping[type | str, Family]) -> None:
+        self._registered = registered
         self._entries: dict[Parts, Location] = {}
         self._folders: set[Parts] = set()
         """Every folder above an entry."""
         self._templates: list[Location] = []
         """The paths of factory patterns, with `*` for each placeholder."""
 
-    def declare(self, name: str, config: Mapping[str, Any]) -> None:
-        paths = list(paths_in(config))
-        if paths and str(config.get("type")).endswith("IncrementalDataset"):
+    def locations_of(self, name: str, config: Mapping[str, Any]) -> list[Location]:
+        kind = config.get("type")
+        paths = [
+            split_wildcard(path, kind, is_factory="{" in name)[0]
+            for path in paths_in(config, self._registered)
+        ]
+        if paths and class_name(kind).endswith("IncrementalDataset"):
             paths.append(f"{paths[0].rstrip('/')}/CHECKPOINT")
-        for path in paths:
-            if (location := locate(path, config)) is None:
-                continue
-            if "{" in name and "{" in path:
+        return [found for path in paths if (found := locate(path, config))]
+
+    def declare(self, name: str, config: Mapping[str, Any]) -> None:
+        for location in self.locations_of(name, config):
+            if "{" in name and "{" in location.url:
                 self._templates += map(_as_template, {location, location.fixed})
             else:
                 self.add(location)
@@ -41,8 +48,17 @@ class Atlas:
             self._entries.setdefault(key, place)
             self._folders.update(key[:length] for length in range(1, len(key)))
 
-    def entries(self) -> list[Location]:
-        return list(self._entries.values())
+    def entries_meeting(self, location: Location) -> list[Location]:
+        """The entries in or around a place, and the place if a factory may name it."""
+        key = _key(location)
+        if key in self._folders or location.is_pattern:
+            keys = [other for other in self._entries if overlaps(other, key)]
+        else:
+            keys = [key[:length] for length in range(2, len(key) + 1)]
+        found = [self._entries[other] for other in keys if other in self._entries]
+        if any(len(template) <= len(key) for template in self._templates_over(key)):
+            found.append(self.with_credentials(location))
+        return found
 
     def base_depth(self, location: Location) -> int:
         """How much of the path lies above the outermost entry that holds it."""

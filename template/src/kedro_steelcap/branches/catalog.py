@@ -16,9 +16,10 @@ from kedro.io import DataCatalog, DatasetError, Version
 
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.adopt import adopt, find_overlay
+from kedro_steelcap.branches.origin import Origin
 from kedro_steelcap.branches.overlays.base import Overlay
 from kedro_steelcap.branches.view import View
-from kedro_steelcap.errors import SettingsError, SteelcapError
+from kedro_steelcap.errors import SettingsError, SteelcapError, StoreError
 from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.options import Options
 from kedro_steelcap.storage.recipes import Recipe
@@ -75,14 +76,14 @@ class BranchCatalog(_Base):
         try:
             return super().load(ds_name, version)
         except DatasetError as error:
-            _raise_if_ours(error)
+            _raise_if_ours(ds_name, error)
             raise
 
     def save(self, ds_name: str, data: Any) -> None:
         try:
             super().save(ds_name, data)
         except DatasetError as error:
-            _raise_if_ours(error)
+            _raise_if_ours(ds_name, error)
             raise
 
     def overlay(self, name: str) -> Overlay | None:
@@ -103,13 +104,16 @@ class BranchCatalog(_Base):
 
 
 def isolate_catalogs(context: KedroContext, options: Options, hook: object) -> None:
-    """From now on each of the context's catalogs is made for the current branch."""
+    """Each of the context's catalogs will be for the branch its session began on."""
+    origin = kedro_private.once_a_session(
+        context, lambda: Origin(options, context.project_path)
+    )
 
     def wrap(make: Callable[..., Any]) -> Callable[..., Any]:
         def make_isolated(catalog_class: type = DataCatalog, **kwargs: Any) -> Any:
             project = str(kedro_project.PACKAGE_NAME)
             store = options.store or _data_root(context)
-            view = View(options, context.project_path, project, store)
+            view = View(origin, project, store)
             catalog = make(
                 catalog_class=_branch_class(catalog_class, view, hook), **kwargs
             )
@@ -165,7 +169,11 @@ def _blank_catalog(plain: type, view: View, hook: object) -> object:
     return object.__new__(_branch_class(plain, view, hook))
 
 
-def _raise_if_ours(error: DatasetError) -> None:
+def _raise_if_ours(name: str, error: DatasetError) -> None:
     """Kedro's own wrapping would cost the error its type, and bring a traceback."""
-    if isinstance(error.__cause__, SteelcapError):
-        raise error.__cause__ from error.__cause__.__cause__
+    ours = error.__cause__
+    if isinstance(ours, StoreError):
+        advice = "If only the dataset itself can reach it, mark its entry as shared."
+        raise StoreError(f"'{name}': {ours} {advice}") from ours.__cause__
+    if isinstance(ours, SteelcapError):
+        raise ours from ours.__cause__

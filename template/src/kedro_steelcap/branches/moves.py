@@ -2,36 +2,58 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kedro_steelcap.branches.index import Entry
 from kedro_steelcap.branches.overlays.base import Overlay
 from kedro_steelcap.branches.overlays.files import FileOverlay
 from kedro_steelcap.branches.slots import FileSlot
+from kedro_steelcap.branches.view import View
 from kedro_steelcap.errors import RefusedError
+from kedro_steelcap.storage.addresses import locate
+from kedro_steelcap.storage.families import Effect
+from kedro_steelcap.storage.locations import Location, overlaps
 
 
-def check_not_moved(inputs: Iterable[Overlay], written: Iterable[Entry]) -> None:
-    """Refuse a run that would miss such a copy and read older data."""
-    depths = defaultdict(set)
-    for entry in written:
-        depths[f"{entry.within.rstrip('/')}/{entry.name}"].add(
-            entry.name.count("/") + 1
-        )
-    for overlay in inputs:
-        if not isinstance(overlay, FileOverlay) or not (own := overlay.slots()[0]):
-            continue
-        location = overlay.location
-        for depth in depths[str(location)] - {len(own.path)}:
-            old = replace(own, base=location.cut(-depth), path=location.parts[-depth:])
-            if _last_saved(old) > _last_saved(own):
+def check_not_moved(
+    inputs: list[Overlay], outputs: list[Overlay], written: Iterable[Entry], view: View
+) -> None:
+    """Refuse a run that would miss such a copy, and read or build on older data."""
+    for location, old, new in _moved(written, view):
+        for overlay in (*inputs, *outputs):
+            if not (
+                isinstance(overlay, FileOverlay) and _meet(overlay.location, location)
+            ):
+                continue
+            if overlay in inputs:
+                way_out = "Rerun the node that makes it, or clean the branch."
+            elif overlay.manner({}).effect is not Effect.REPLACE:
+                way_out = "Clean the branch, and run it again."
+            else:
+                continue
+            if _last_saved(old) > _last_saved(new):
                 raise RefusedError(
-                    f"No node ran. The branch's copy of '{overlay.name}' is at "
-                    f"{old.data}, and since a folder entry around it was added or "
-                    f"removed, it belongs at {own.data}. Rerun the node that makes it."
+                    f"No node ran. '{overlay.name}' would miss the branch's copy at "
+                    f"{old.data}: a folder entry around it was added or removed, so it "
+                    f"now belongs at {new.data}. {way_out}"
                 )
+
+
+def _moved(
+    written: Iterable[Entry], view: View
+) -> Iterator[tuple[Location, FileSlot, FileSlot]]:
+    for entry in written:
+        if entry.kind != "files" or not (base := locate(entry.within)):
+            continue
+        base, path = view.atlas.with_credentials(base), tuple(entry.name.split("/"))
+        new = view.slots(base.child(*path))[0]
+        if new and new.path != path:
+            yield base.child(*path), replace(new, base=base, path=path), new
+
+
+def _meet(one: Location, other: Location) -> bool:
+    return one.store == other.store and overlaps(one.parts, other.parts)
 
 
 def _last_saved(slot: FileSlot) -> str:

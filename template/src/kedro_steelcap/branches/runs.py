@@ -12,7 +12,7 @@ from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.catalog import BranchCatalog, require_isolated
 from kedro_steelcap.branches.current import Reach
 from kedro_steelcap.branches.moves import check_not_moved
-from kedro_steelcap.branches.overlays.base import SHARE_IT, Overlay, Writer, log
+from kedro_steelcap.branches.overlays.base import Overlay, Writer, log
 from kedro_steelcap.errors import RefusedError
 
 
@@ -20,9 +20,10 @@ def start(pipeline: Pipeline, catalog: object) -> None:
     """Before other hooks, so that a refused run starts nothing."""
     isolated = require_isolated(catalog)
     view = isolated.steelcap
+    view.origin.check_not_switched("No node ran")
     branch = view.branch
     if branch.reach is Reach.ANYWHERE:
-        log("Running on %s (%s)", view.label(branch), branch.reason)
+        log("Running on %s (%s)", view.label, branch.reason)
     else:
         where = (
             "only inside the project" if branch.reach is Reach.PROJECT else "nothing"
@@ -40,8 +41,8 @@ def prepare(pipeline: Pipeline, catalog: object) -> None:
     if (branch := view.branch.name) is None:
         return
     known = view.index.entries_of(branch)
-    check_not_moved(_overlays(isolated, pipeline.inputs()), known)
     outputs = _overlays(isolated, pipeline.all_outputs())
+    check_not_moved(_overlays(isolated, pipeline.inputs()), outputs, known, view)
     view.index.add(branch, filter(None, (output.index_entry() for output in outputs)))
 
 
@@ -96,18 +97,16 @@ def _check(pipeline: Pipeline, catalog: BranchCatalog) -> None:
         try:
             check()
         except RefusedError as error:
-            problems.append(error.message)
+            problems.append(error)
     if problems:
-        raise RefusedError(_summary(list(dict.fromkeys(problems))))
+        raise RefusedError(_summary(problems))
 
 
-def _summary(problems: list[str]) -> str:
-    """Each cause once, and the way out once."""
-    causes: dict[str, list[str]] = {}
+def _summary(problems: list[RefusedError]) -> str:
+    """Each cause once, and each way out once."""
+    causes: dict[str, dict[str, None]] = {}
     for problem in problems:
-        name, _, cause = problem.removesuffix(f" {SHARE_IT}").partition("' ")
-        causes.setdefault(cause, []).append(f"{name}'")
-    lines = [f"{', '.join(names)} {cause}" for cause, names in causes.items()]
-    if any(problem.endswith(SHARE_IT) for problem in problems):
-        lines.append(SHARE_IT)
-    return "\n".join(["No node ran.", *lines])
+        causes.setdefault(problem.cause, {})[f"'{problem.dataset}'"] = None
+    lines = [f"{', '.join(names)} {cause}." for cause, names in causes.items()]
+    ways_out = dict.fromkeys(problem.way_out for problem in problems)
+    return "\n".join(["No node ran.", *lines, *ways_out])

@@ -28,6 +28,8 @@ class Manner:
     """What is there does not matter, and a look would cost a request."""
     layered: bool = False
     """The branch's files lie over the trunk's, so none is copied."""
+    whole: bool = False
+    """Nothing that was in the slot outlives the save."""
 
 
 class Save:
@@ -45,6 +47,10 @@ class Save:
             self._begin_on_trunk()
         else:
             self._begin_on_branch(trunk)
+
+    @property
+    def effect(self) -> Effect:
+        return self._manner.effect
 
     @property
     def is_partial(self) -> bool:
@@ -99,6 +105,8 @@ class Save:
         relatives = self._undo_failures()
         previous = self._previous
         sound = previous if previous and previous.finished else None
+        if sound and sound.inherited and not self._manner.whole:
+            self._mark = replace(self._mark, inherited=True)
         hidden = None
         if self._manner.effect is not Effect.REPLACE:
             layers = over_trunk(
@@ -146,9 +154,10 @@ class Save:
     def _clear_debris(self, relatives: Records) -> None:
         """No reader has been shown these files, and they must not join the new ones."""
         inside = [s.path for s in relatives if not covers(s.path, self._slot.path)]
-        if self._previous or len(inside) == len(relatives):
+        is_unshown = self._previous or len(inside) == len(relatives)
+        if is_unshown and self._slot.data.exists():
             self._slot.clear(sparing=inside)
-            self.moved_files |= self._previous is not None
+            self.moved_files = True
 
     def _watch(self) -> None:
         if self._manner.confined:

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any, Protocol
 
-from kedro_steelcap.branches.names import BRANCHES, LINEAGE, slug
+from kedro_steelcap.branches.names import BRANCHES, LINEAGE, RESERVED, slug
 from kedro_steelcap.errors import RefusedError
 from kedro_steelcap.lineage.record import MAX_BYTES, Record, decode
 from kedro_steelcap.storage.locations import Location, Parts, Region, overlaps
@@ -96,14 +96,13 @@ class FileSlot(Slot):
 
     @property
     def backup(self) -> Location:
-        name = "%2F".join(escaped(self.path))
+        name = "%2F".join(_escaped(self.path))
         below = self.data.parts[len(self.data.fixed.parts) :]
         return self.scratch.child("backup", name, *below)
 
     @cached_property
     def record_place(self) -> Location:
-        *folders, name = escaped(self.path)
-        return self.home.child(LINEAGE, *folders, f"{name}.json")
+        return record_file(self.home, self.path)
 
     def at(self, path: Parts) -> FileSlot:
         return replace(self, path=path)
@@ -115,10 +114,7 @@ class FileSlot(Slot):
         return record
 
     def write(self, record: Record | None) -> None:
-        if record is None:
-            self.record_place.delete()
-        else:
-            self.record_place.write(record.encode())
+        write_record(self.record_place, record)
 
     @property
     def counts_by_presence(self) -> bool:
@@ -126,7 +122,7 @@ class FileSlot(Slot):
 
     def recorded_below(self) -> list[Parts]:
         """The paths of the records inside this one's: versions and nested entries."""
-        folder = self.home.child(LINEAGE, *escaped(self.path))
+        folder = self.home.child(LINEAGE, *_escaped(self.path))
         return [self.path + path for path in recorded_paths(folder)]
 
     def relatives(self) -> dict[Slot, Record]:
@@ -148,7 +144,11 @@ class FileSlot(Slot):
 
     def files_outside(self, paths: list[Parts]) -> list[Parts]:
         region = Region(paths)
-        return [file for path, file in self.files().items() if path not in region]
+        return [
+            file
+            for path, file in self.files().items()
+            if path not in region and RESERVED.isdisjoint(file)
+        ]
 
     def clear(self, sparing: list[Parts]) -> None:
         if not sparing:
@@ -174,11 +174,8 @@ class FileSlot(Slot):
         return is_unchanged
 
     def _read(self) -> Record | None:
-        content = self.record_place.read(MAX_BYTES + 1)
-        if content is None:
-            return None
-        record = decode(content, self.record_place)
-        if self.branch is not None and record.layout != self.layout:
+        record = read_record(self.record_place)
+        if record and self.branch is not None and record.layout != self.layout:
             raise RefusedError(
                 f"Branch '{self.branch}' wrote '{record.dataset}' with "
                 f'layout="{record.layout}". Go back to that layout, or remove the '
@@ -190,9 +187,26 @@ class FileSlot(Slot):
         return self.data.exists() and not self.relatives()
 
 
+def record_file(home: Location, path: Parts) -> Location:
+    *folders, name = _escaped(path)
+    return home.child(LINEAGE, *folders, f"{name}.json")
+
+
+def read_record(file: Location) -> Record | None:
+    content = file.read(MAX_BYTES + 1)
+    return None if content is None else decode(content, file)
+
+
+def write_record(file: Location, record: Record | None) -> None:
+    if record is None:
+        file.delete()
+    else:
+        file.write(record.encode())
+
+
 def present(data: object) -> Record:
     """Stands in for the record of a copy that counts by being there."""
-    return Record("", str(data), "", finished=True, id="", by_hand=True)
+    return Record("", str(data), "", finished=True, id="", by_hand=True, inherited=True)
 
 
 def recorded_paths(folder: Location) -> list[Parts]:
@@ -204,7 +218,7 @@ def recorded_paths(folder: Location) -> list[Parts]:
     ]
 
 
-def escaped(path: Parts) -> Parts:
+def _escaped(path: Parts) -> Parts:
     return tuple(part.translate(_ESCAPES) for part in path)
 
 

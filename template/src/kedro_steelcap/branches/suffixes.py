@@ -15,9 +15,10 @@ _UNSAFE = re.compile(r"\.\.|[\\*?\[:]|//|^/|/$|/\.")
 
 def check(dataset: str, own: FileSlot, atlas: Atlas) -> None:
     if problem := collision(own, atlas):
-        raise RefusedError(
-            f"'{dataset}' would lie at {own.data} on branch '{own.branch}', "
-            f'{problem}. Rename the branch, or use layout="folder".'
+        raise RefusedError.about(
+            dataset,
+            f"would lie at {own.data} on branch '{own.branch}', {problem}",
+            'Rename the branch, or use layout="folder".',
         )
 
 
@@ -40,4 +41,15 @@ def collision(own: FileSlot, atlas: Atlas) -> str | None:
     trunks = replace(own, base=copy.cut(-1), path=copy.parts[-1:], branch=None)
     if trunks.read() or trunks.recorded_below():
         return "which the trunk has written"
+    if not name.suffix and (other_branch := _branch_inside(own)):
+        return f"which holds the copy of branch '{other_branch}'"
+    return None
+
+
+def _branch_inside(own: FileSlot) -> str | None:
+    """With no extension, the copy of `fix/x` lies inside that of `fix`."""
+    for folder in own.data.folders():
+        other = replace(own, branch=f"{own.branch}/{folder}")
+        if other.record_place.exists() or other.recorded_below():
+            return other.branch
     return None

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from kedro_steelcap.branches.names import LINEAGE, slug
-from kedro_steelcap.branches.slots import Slot, present
-from kedro_steelcap.lineage.record import MAX_BYTES, Record, decode
-from kedro_steelcap.storage.databases import Table
+from kedro_steelcap.branches.slots import Slot, present, read_record, write_record
+from kedro_steelcap.lineage.record import Record, decode
+from kedro_steelcap.storage.databases import Database, Table
 from kedro_steelcap.storage.locations import Location
 
 PREFIX = "_sc_"
@@ -31,6 +31,11 @@ def copy_name(branch: str, table: str) -> str:
     return branch_prefix(slug(branch)) + _short(table, 18)
 
 
+def copies_in(database: Database, branch: str) -> set[str]:
+    found = database.relations(branch_prefix(slug(branch)), as_prefix=True)
+    return {relation.name for relation in found}
+
+
 def copy_named_by(name: str, branch_slug: str) -> str | None:
     """The branch's copy that a table is, or is the record or backup of."""
     form = f"({re.escape(branch_prefix(branch_slug))}{_COPY})({RECORD}|{BACKUP})?"
@@ -38,7 +43,7 @@ def copy_named_by(name: str, branch_slug: str) -> str | None:
     return found[1] if found else None
 
 
-def read_record(table: Table) -> Record | None:
+def read_table_record(table: Table) -> Record | None:
     text = table.read_text()
     return None if text is None else decode(text.encode(), table)
 
@@ -79,7 +84,7 @@ class BranchTableSlot(_TableSlot):
         return self.table.beside(self.table.name + RECORD)
 
     def read(self) -> Record | None:
-        record = read_record(self.record_place)
+        record = read_table_record(self.record_place)
         return present(self.table) if record is None and self.table.exists() else record
 
     def write(self, record: Record | None) -> None:
@@ -101,11 +106,7 @@ class TrunkTableSlot(_TableSlot):
         return self.store.child(LINEAGE, "_tables", database, f"{name}.json")
 
     def read(self) -> Record | None:
-        content = self.record_place.read(MAX_BYTES + 1)
-        return None if content is None else decode(content, self.record_place)
+        return read_record(self.record_place)
 
     def write(self, record: Record | None) -> None:
-        if record is None:
-            self.record_place.delete()
-        else:
-            self.record_place.write(record.encode())
+        write_record(self.record_place, record)

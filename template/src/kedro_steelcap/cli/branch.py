@@ -5,10 +5,11 @@ from __future__ import annotations
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from kedro_steelcap import kedro_private
 from kedro_steelcap.cli.output import count, json_option, print_json, print_table
 from kedro_steelcap.errors import SettingsError, StoreError
 
@@ -20,6 +21,12 @@ if TYPE_CHECKING:
 STALE_DAYS = 14
 
 env_option = click.option("--env", "-e", help="Kedro configuration environment name.")
+params_option = click.option(
+    "--params",
+    default="",
+    callback=kedro_private.split_parameters,
+    help="Runtime parameters that the catalog needs, as for `kedro run`.",
+)
 
 
 @click.group()
@@ -29,13 +36,14 @@ def branch() -> None:
 
 @branch.command()
 @env_option
+@params_option
 @json_option
-def status(env: str | None, as_json: bool) -> None:
+def status(env: str | None, params: dict[str, Any], as_json: bool) -> None:
     """Show which copy of each dataset this branch reads."""
     from kedro_steelcap.branches.status import readings
     from kedro_steelcap.cli.project import opened
 
-    with opened(env) as project:
+    with opened(env, params) as project:
         view = project.catalog.steelcap
         found = readings(project.catalog, project.used)
     if as_json:
@@ -45,7 +53,7 @@ def status(env: str | None, as_json: bool) -> None:
             {"branch": name, "is_trunk": view.branch.is_trunk, "datasets": datasets}
         )
         return
-    click.echo(f"On {view.label(view.branch)} ({view.branch.reason})\n")
+    click.echo(f"On {view.label} ({view.branch.reason})\n")
     rows = []
     for name, each in found.items():
         place = each.location and view.shorten(each.location)
@@ -56,14 +64,15 @@ def status(env: str | None, as_json: bool) -> None:
 
 @branch.command(name="list")
 @env_option
+@params_option
 @json_option
-def list_branches(env: str | None, as_json: bool) -> None:
+def list_branches(env: str | None, params: dict[str, Any], as_json: bool) -> None:
     """Show each branch that has data, its size and its last write."""
     from rich.filesize import decimal
 
     from kedro_steelcap.cli.project import opened
 
-    with opened(env) as project:
+    with opened(env, params) as project:
         inventory = project.inventory()
         found = sorted(
             (each.name, each.size, each.last_write)
@@ -109,6 +118,7 @@ def list_branches(env: str | None, as_json: bool) -> None:
     help="The project's folder; by default the current project.",
 )
 @env_option
+@params_option
 @json_option
 def clean(
     name: str | None,
@@ -118,6 +128,7 @@ def clean(
     yes: bool,
     directory: Path | None,
     env: str | None,
+    params: dict[str, Any],
     as_json: bool,
 ) -> None:
     """Remove the data that a branch wrote."""
@@ -126,7 +137,7 @@ def clean(
 
     if days is not None and not stale:
         raise SettingsError("--days goes with --stale.")
-    with opened(env, directory) as project:
+    with opened(env, params, directory) as project:
         inventory = project.inventory()
         if stale:
             age = STALE_DAYS if days is None else days

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kedro.framework.project import pipelines, settings
+from kedro.framework.project import pipelines
 from kedro.framework.session import KedroSession
 from kedro.framework.startup import bootstrap_project
 from kedro.utils import is_kedro_project
@@ -17,7 +17,7 @@ from kedro.utils import is_kedro_project
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.catalog import BranchCatalog, require_isolated
 from kedro_steelcap.branches.holdings.inventory import Inventory
-from kedro_steelcap.errors import SettingsError
+from kedro_steelcap.errors import SettingsError, SteelcapError
 
 
 @dataclass(frozen=True)
@@ -32,16 +32,31 @@ class Project:
 
 
 @contextmanager
-def opened(env: str | None, directory: Path | None = None) -> Iterator[Project]:
+def opened(
+    env: str | None, params: dict[str, Any], directory: Path | None = None
+) -> Iterator[Project]:
     """While it is open, whatever Kedro or the project prints goes to standard error."""
     if directory is not None and not is_kedro_project(directory):
         raise SettingsError(f"{directory} is not the folder of a Kedro project.")
     with redirect_stdout(sys.stderr):
-        if directory is not None:
-            bootstrap_project(directory)
-        session_class: Any = getattr(settings, "SESSION_CLASS", KedroSession)
-        with session_class.create(project_path=directory, env=env) as session:
-            context = session.load_context()
-            catalog = require_isolated(context.catalog)
-            used = {name for each in pipelines.values() for name in each.datasets()}
-            yield Project(catalog, used, kedro_private.credentials(context))
+        try:
+            project = _open(env, params, directory)
+        except SteelcapError:
+            raise
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise SettingsError(
+                f"The project did not load ({type(error).__name__}: {cause}). "
+                "Give the --env and --params that `kedro run` needs."
+            ) from error
+        yield project
+
+
+def _open(env: str | None, params: dict[str, Any], directory: Path | None) -> Project:
+    if directory is not None:
+        bootstrap_project(directory)
+    session = KedroSession.create(directory, env=env, runtime_params=params)
+    context = session.load_context()
+    catalog = require_isolated(context.catalog)
+    used = {name for each in pipelines.values() for name in each.datasets()}
+    return Project(catalog, used, kedro_private.credentials(context))

@@ -15,7 +15,7 @@ MAX_BYTES = 1 << 20
 
 _TEXT = ("dataset", "location", "project", "layout", "id", "time")
 _OPTIONAL_TEXT = ("branch", "version", "node", "run_id")
-_FLAGS = ("partial", "by_hand")
+_FLAGS = ("partial", "by_hand", "inherited", "overridden")
 
 
 def now() -> str:
@@ -50,6 +50,10 @@ class Record:
     """The copy holds only some files, and the trunk's others show through."""
     by_hand: bool = False
     """Some of the content came from no node, so no run can make it again."""
+    inherited: bool = False
+    """Some of the files were there before any record."""
+    overridden: bool = False
+    """The branch's name was given, and may never have been git's."""
     undo: Undo | None = None
     id: str = field(default_factory=new_id)
     time: str = field(default_factory=now)
@@ -113,7 +117,7 @@ def _from_fields(fields: dict[str, Any]) -> Record:
         undo=undo,
         **{key: _typed(fields[key], str) for key in _TEXT},
         **{key: _typed(fields[key], str, type(None)) for key in _OPTIONAL_TEXT},
-        **{key: _typed(fields[key], bool) for key in _FLAGS},
+        **{key: _typed(fields.get(key, False), bool) for key in _FLAGS},
     )
 
 

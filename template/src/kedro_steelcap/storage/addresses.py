@@ -9,29 +9,39 @@ from typing import Any
 
 from kedro_steelcap.storage.local import LocalLocation
 from kedro_steelcap.storage.locations import Location
-from kedro_steelcap.storage.recipes import PATH_KEYS
+from kedro_steelcap.storage.recipes import PATH_KEYS, dig
 from kedro_steelcap.storage.remote import RemoteLocation
 
 _URL = re.compile(r"(?P<scheme>[A-Za-z0-9]+)://(?P<host>[^/]*)/?(?P<path>.*)", re.S)
 
-# Delta and boto spell S3's options their own way.
-_S3_OPTIONS = {
-    "aws_access_key_id": "key",
-    "aws_secret_access_key": "secret",
-    "aws_session_token": "token",
-    "aws_endpoint_url": "endpoint_url",
-    "aws_endpoint": "endpoint_url",
-    "aws_profile": "profile",
+# What s3fs takes, and how Delta, polars and boto spell it.
+_S3_OPTIONS = frozenset(
+    """anon cache_regions client_kwargs config_kwargs default_block_size
+    default_cache_type default_fill_cache endpoint_url fixed_upload_size key
+    listings_expiry_time max_concurrency password profile requester_pays
+    s3_additional_kwargs secret skip_instance_cache token use_listings_cache use_ssl
+    username version_aware""".split()  # noqa: SIM905
+)
+_S3_SPELLINGS = {
+    "access_key_id": "key",
+    "secret_access_key": "secret",
+    "session_token": "token",
+    "endpoint": "endpoint_url",
+    "profile_name": "profile",
+    "region_name": "region",
+    "default_region": "region",
 }
 
 
-def locate(path: str, arguments: Mapping[str, Any] | None = None) -> Location | None:
+def locate(
+    path: str, arguments: Mapping[str, Any] | None = None, folder: Path | None = None
+) -> Location | None:
     """None for what has no folder around it: a web page, an archive's member."""
     if "::" in path or path.startswith("dbfs:"):
         return None
     url = _URL.fullmatch(path)
     if url is None:
-        return _local(path)
+        return _local(str(folder / path) if folder else path)
     if url["scheme"] == "file":
         local = _local(re.sub(r"^/(?=[A-Za-z]:)", "", "/" + url["path"]))
         return LocalLocation("file:///" + local.root.lstrip("/"), local.parts)
@@ -39,7 +49,9 @@ def locate(path: str, arguments: Mapping[str, Any] | None = None) -> Location | 
         return None
     parts = tuple(part for part in url["path"].split("/") if part not in ("", "."))
     root = f"{url['scheme']}://{url['host']}/"
-    return RemoteLocation(root, parts, _driver_options(arguments or {}))
+    options = _driver_options(arguments or {})
+    is_s3 = url["scheme"] in ("s3", "s3a", "s3n")
+    return RemoteLocation(root, parts, _s3_options(options) if is_s3 else options)
 
 
 def _local(path: str) -> LocalLocation:
@@ -53,14 +65,24 @@ def _driver_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     nested = arguments.get("dataset")
     if isinstance(nested, Mapping) and not arguments.keys() & PATH_KEYS:
         return _driver_options(nested)
-    options = {}
-    for group in ("credentials", "fs_args"):
-        given = arguments.get(group)
-        for key, value in given.items() if isinstance(given, Mapping) else ():
-            if key.lower() in _S3_OPTIONS:
-                options[_S3_OPTIONS[key.lower()]] = value
-            elif not key.lower().startswith(("open_args", "aws_", "allow_http")):
-                options[key] = value
+    groups = ("credentials", "fs_args", "storage_options", "load_args.storage_options")
+    return {
+        key: value
+        for group in (dig(arguments, name) for name in groups)
+        if isinstance(group, Mapping)
+        for key, value in group.items()
+        if not key.startswith("open_args")
+    }
+
+
+def _s3_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    names = (key.lower().removeprefix("aws_") for key in given)
+    spelt = dict(
+        zip((_S3_SPELLINGS.get(n, n) for n in names), given.values(), strict=True)
+    )
+    options = {key: value for key, value in spelt.items() if key in _S3_OPTIONS}
+    if "region" in spelt:
+        options.setdefault("client_kwargs", {"region_name": spelt["region"]})
     return options
 
 

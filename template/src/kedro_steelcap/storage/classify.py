@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import inspect
 import os
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from kedro.io import DatasetError
 
 from kedro_steelcap.storage.families import Family, Files
+from kedro_steelcap.storage.places import other_places
 from kedro_steelcap.storage.recipes import PATH_KEYS, Recipe
 from kedro_steelcap.storage.tables import UnseenTables
 from kedro_steelcap.storage.verdicts import VERDICTS, verdict_name
 
-_NAMES_A_PLACE = re.compile(
-    r"(^|_)(path|filepath|filename|file|dir|directory|folder|location|url|uri|bucket"
-    r"|table|table_name|database|con|connection|dataset)s?$"
-)
 _REGISTER = "give its class a family in Steelcap(families=...)"
 
 
@@ -56,20 +52,20 @@ def classify(
 def _inherited(
     recipe: Recipe, ancestor: Any, family: Family
 ) -> tuple[Family, str | None]:
-    if inspect.unwrap(recipe.kind.save) is inspect.unwrap(ancestor.save):
+    if recipe.kind is ancestor:
         return family, None
-    if type(family) is Files:
-        family = Files(family.key)
-    known = set(inspect.signature(ancestor.__init__).parameters)
-    return family, second_place(recipe, known)
+    doubt = None
+    if inspect.unwrap(recipe.kind.save) is not inspect.unwrap(ancestor.save):
+        doubt = second_place(
+            recipe, set(inspect.signature(ancestor.__init__).parameters)
+        )
+    return family.of_subclass(), doubt
 
 
 def second_place(recipe: Recipe, known: set[str]) -> str | None:
     """A doubt, where an argument beyond the known ones seems to name a place."""
-    for key, value in recipe.arguments.items():
-        could_be = value and isinstance(value, str | os.PathLike | Mapping | list)
-        if could_be and key not in known and _NAMES_A_PLACE.search(key):
-            return f"it may also write to its `{key}` (if it does not, {_REGISTER})"
+    for key, _ in other_places(recipe, {*known, "load_args"}):
+        return f"it may also write to its `{key}` (if it does not, {_REGISTER})"
     return None
 
 

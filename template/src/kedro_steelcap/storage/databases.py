@@ -19,7 +19,8 @@ _RELATIONS = {
         CASE type WHEN 'view' THEN sql END AS query, sql AS definition
         FROM sqlite_master WHERE type IN ('table', 'view')""",
     "postgresql": """SELECT nspname AS space, relname::text AS name,
-        CASE relkind WHEN 'v' THEN pg_get_viewdef(c.oid) END AS query, '' AS definition
+        CASE WHEN relkind IN ('v', 'm') THEN pg_get_viewdef(c.oid) END AS query,
+        '' AS definition
         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
         WHERE relkind IN ('r', 'p', 'v', 'm', 'f')""",
     "duckdb": """SELECT schema_name AS space, table_name AS name, NULL AS query,
@@ -27,10 +28,15 @@ _RELATIONS = {
         UNION ALL SELECT schema_name, view_name, sql, sql FROM duckdb_views()
         WHERE database_name = current_database()""",
 }
-_TABLE_NAME = re.compile(
-    r"""\s*CREATE\s+TABLE\s+("[^"]*"|`[^`]*`|\[[^\]]*\]|'[^']*'|[^("`\['])+(?=\()""",
-    re.I,
-)
+_UNIQUE_INDEXES = {
+    "sqlite": """SELECT sql FROM sqlite_master WHERE type = 'index'
+        AND lower(tbl_name) = lower({name}) AND sql LIKE 'CREATE UNIQUE%'""",
+    "duckdb": """SELECT sql FROM duckdb_indexes() WHERE is_unique
+        AND lower(table_name) = lower({name})
+        AND lower(schema_name) = lower({schema})""",
+}
+# A definition up to its list of columns, whatever its names hold.
+_HEAD = re.compile(r"""("[^"]*"|`[^`]*`|\[[^\]]*\]|'[^']*'|[^("`\['])+(?=\()""")
 
 
 def quote(name: str) -> str:
@@ -70,6 +76,10 @@ class Database(abc.ABC):
     @property
     def location(self) -> Location | None:
         return locate(self.file) if self.file else None
+
+    def is_there(self) -> bool:
+        """Connecting to a file would create it."""
+        return self.location is None or self.location.exists()
 
     def fold(self, name: str) -> str:
         """The name as the database compares it."""
@@ -175,7 +185,7 @@ class Table:
 
     def _copy_by_definition(self, definition: str, target: Table) -> None:
         run = self.database.run
-        head = _TABLE_NAME.match(definition)
+        head = _HEAD.match(definition)
         is_tied = self.database.dialect == "duckdb" and re.search(
             r"\bREFERENCES\b|\bnextval\(", definition
         )
@@ -189,6 +199,15 @@ class Table:
         rows = run(f"SELECT name FROM pragma_table_info({literal(name)})")
         columns = ", ".join(quote(row[0]) for row in rows)
         run(f"INSERT INTO {target.sql} ({columns}) SELECT {columns} FROM {self.sql}")
+        indexes = _UNIQUE_INDEXES[self.database.dialect].format(
+            name=literal(self.name), schema=literal(self.schema)
+        )
+        on = target.sql if self.database.dialect == "duckdb" else quote(target.name)
+        for number, (index,) in enumerate(run(indexes)):
+            rest = _HEAD.sub("", index, count=1)
+            run(
+                f"CREATE UNIQUE INDEX {quote(f'{target.name}_{number}')} ON {on} {rest}"
+            )
 
     def _copy_in_postgresql(self, target: Table) -> None:
         run, source = self.database.run, literal(self.sql)

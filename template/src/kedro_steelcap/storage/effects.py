@@ -28,28 +28,28 @@ def of_splits(arguments: Arguments, data: Any) -> Effect:
 
 
 def of_engine(arguments: Arguments, data: Any) -> Effect:
-    """Dask, Delta and ibis, which take their mode from `save_args`."""
+    """Dask and ibis, which take their mode from `save_args`."""
     options = _save_args(arguments)
     mode = str(options.get("mode", "")).lower()
     if options.get("append") or mode.startswith("a"):
         return Effect.APPEND
-    keeps_some = any(
-        options.get(key)
-        for key in ("predicate", "replacewhere", "partition_on", "overwrite_or_ignore")
-    )
+    keeps_some = options.get("partition_on") or options.get("overwrite_or_ignore")
     if mode == "ignore" or (keeps_some and not options.get("overwrite")):
         return Effect.MERGE
-    # Going back to a Delta version needs the table's history.
-    pinned = dig(arguments, "load_args.version") is not None
-    return Effect.MERGE if pinned else Effect.REPLACE
+    return Effect.REPLACE
+
+
+def of_delta(arguments: Arguments, data: Any) -> Effect:
+    """Even an overwrite keeps the table's schema, and the history to go back in."""
+    appends = of_engine(arguments, data) is Effect.APPEND
+    return Effect.APPEND if appends else Effect.MERGE
 
 
 def of_spark(arguments: Arguments, data: Any) -> Effect:
-    effect = of_engine(arguments, data)
-    if effect is not Effect.REPLACE:
-        return effect
     if arguments.get("file_format") == "delta":
-        return Effect.MERGE
+        return of_delta(arguments, data)
+    if (effect := of_engine(arguments, data)) is not Effect.REPLACE:
+        return effect
     options = _save_args(arguments)
     if not options.get("partitionby"):
         return Effect.REPLACE

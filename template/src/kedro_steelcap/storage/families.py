@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 Arguments = Mapping[str, Any]
@@ -28,6 +28,10 @@ class Family:
         """The family of one entry, where its arguments decide."""
         return self
 
+    def of_subclass(self) -> Family:
+        """The family of a user's subclass, whose saves may build on what is there."""
+        return self
+
 
 @dataclass(frozen=True)
 class Files(Family):
@@ -39,20 +43,31 @@ class Files(Family):
         effect: What a save does, or a function of the constructor's arguments and
             the data that tells. Unless it is `REPLACE`, a branch's first save starts
             from a copy of the trunk's data.
-        confined: A save writes nothing beside the path. A failed one that changed
-            nothing there then leaves the data readable.
-        single_file: A save writes one file, so a failed one leaves no others behind.
     """
 
     key: str = "filepath"
     effect: Effect | Callable[[Arguments, Any], Effect] = Effect.MERGE
-    confined: bool = False
-    single_file: bool = False
+
+    # What is known of a library's classes, and cannot be assumed of any other.
+    confined: bool = field(default=False, kw_only=True)
+    """A save writes nothing beside the path, and a load gives no handle to it."""
+    single_file: bool = field(default=False, kw_only=True)
+    """A save writes one file, so a failed one leaves no others behind."""
+    skips_reserved: bool = field(default=False, kw_only=True)
+    """A load of a folder passes over names that start with an underscore."""
+    adds_files: bool = field(default=False, kw_only=True)
+    """A save that merges writes whole files, and reads none."""
+    subclassed: bool = field(default=False, kw_only=True)
+
+    def of_subclass(self) -> Family:
+        return replace(
+            self, subclassed=True, confined=False, single_file=False, adds_files=False
+        )
 
     def effect_of(self, arguments: Arguments, data: Any) -> Effect:
-        if isinstance(self.effect, Effect):
-            return self.effect
-        return self.effect(arguments, data)
+        given = self.effect
+        effect = given if isinstance(given, Effect) else given(arguments, data)
+        return Effect.MERGE if self.subclassed and effect is Effect.REPLACE else effect
 
 
 @dataclass(frozen=True)

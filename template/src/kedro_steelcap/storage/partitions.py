@@ -6,7 +6,7 @@ copy with those two replaced reads any mix of folders, in a user's subclass too.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from kedro_steelcap import kedro_private
@@ -22,7 +22,7 @@ Listing = dict[str, str]
 @dataclass(frozen=True)
 class Partitions(Files):
     key: str = "path"
-    confined: bool = True
+    skips_reserved: bool = field(default=True, kw_only=True)
     incremental: bool = False
 
 
@@ -30,6 +30,12 @@ def partition_recipe(recipe: Recipe) -> Recipe:
     """Of one partition, as if it lay at the folder's path."""
     inner = recipe.get("dataset")
     config = inner if isinstance(inner, dict) else {"type": inner}
+    # The class hands its own `fs_args` on to partitions that have none.
+    config = (
+        {"fs_args": recipe.get("fs_args"), **config}
+        if recipe.get("fs_args")
+        else config
+    )
     return Recipe.of_config({**config, path_key(recipe): recipe.get("path")})
 
 

@@ -37,8 +37,10 @@ def only_reads(sql: str, dialect: str) -> bool:
         else "quoted"
         for token in tokens
     ]
-    firsts = {b for a, b in zip([";", *words], words, strict=False) if a == ";" != b}
-    return firsts <= _BEGINS_A_READ and _WRITES.isdisjoint(words)
+    pairs = list(zip([";", *words], words, strict=False))
+    firsts = {word for before, word in pairs if before == ";" != word}
+    keywords = {word for before, word in pairs if before not in ("AS", ".", "FOR")}
+    return firsts <= _BEGINS_A_READ and _WRITES.isdisjoint(keywords)
 
 
 def mentions(sql: str, dialect: str) -> list[Mention]:
@@ -96,6 +98,8 @@ def _parsed_mentions(sql: str, dialect: str | None) -> list[Mention]:
                 span = (place["start"], place["end"] + 1) if "start" in place else None
                 namespace = tuple(filter(None, (table.catalog, table.db)))
                 found.append(Mention(namespace, table.name, span, bool(table.alias)))
+        # A column written as `schema.table.column` would lose its table.
+        found += [Mention((), c.table) for c in query.find_all(exp.Column) if c.db]
         # SQLite's `value IN name`.
         fields = (test.args.get("field") for test in query.find_all(exp.In))
         found += [Mention((), field.name) for field in fields if field]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -72,15 +72,6 @@ def dig(arguments: Any, key: str) -> Any:
             return None
         arguments = arguments.get(name)
     return arguments
-
-
-def paths_in(config: Mapping[str, Any]) -> Iterator[str]:
-    """The paths of an entry and of a dataset nested in it."""
-    for key, value in config.items():
-        if key in PATH_KEYS and isinstance(value, str) and value:
-            yield value
-        elif key == "dataset" and isinstance(value, Mapping):
-            yield from paths_in(value)
 
 
 def copy_containers(value: Any) -> Any:

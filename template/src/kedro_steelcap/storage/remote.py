@@ -36,7 +36,10 @@ class RemoteLocation(Location):
         return None
 
     def forget_listings(self) -> None:
-        self._open()[0].invalidate_cache()
+        # The dataset's own instance may be another, if its options are spelt otherwise.
+        filesystem = self._open()[0]
+        for instance in (filesystem, *type(filesystem)._cache.values()):
+            instance.invalidate_cache()
 
     def _open(self) -> tuple[Any, str]:
         """The file system that Kedro's datasets share, and the path as they see it."""

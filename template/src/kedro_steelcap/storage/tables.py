@@ -3,87 +3,13 @@
 from __future__ import annotations
 
 import abc
-import os
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
-from kedro_steelcap.errors import store_errors
+from kedro_steelcap.storage.connections import IbisDatabase, SqlAlchemyDatabase
 from kedro_steelcap.storage.databases import DIALECTS, Database, Table
 from kedro_steelcap.storage.families import Arguments, Effect, Family, Private, Refused
-from kedro_steelcap.storage.recipes import Recipe, dig
-
-_ENGINES: dict[tuple[int, str], Any] = {}
-
-
-class SqlAlchemyDatabase(Database):
-    def __init__(self, credentials: Arguments) -> None:
-        from sqlalchemy import make_url
-
-        self._credentials = dict(credentials)
-        with store_errors("understand", "a database's `con`"):
-            url = make_url(credentials["con"])
-        self.dialect = url.get_backend_name()
-        self.file = None
-        if self.dialect in ("sqlite", "duckdb"):
-            self.file, self.identity = _file_database(self.dialect, url.database)
-        else:
-            host = url.host or url.query.get("host", "")
-            self.identity = f"{self.dialect}://{host}:{url.port or ''}/{url.database}"
-
-    def _execute(self, statement: str) -> list[Any]:
-        with self._engine().begin() as connection:
-            plain = connection.execution_options(no_parameters=True)
-            result = plain.exec_driver_sql(statement)
-            return list(result) if result.returns_rows else []
-
-    def _engine(self) -> Any:
-        from sqlalchemy import NullPool, create_engine
-
-        options = dict(self._credentials)
-        url = options.pop("con")
-        # A forked worker must not use its parent's connections.
-        key = (os.getpid(), str(url))
-        if key not in _ENGINES:
-            pool = {"poolclass": NullPool} if self.file else {"pool_pre_ping": True}
-            _ENGINES[key] = create_engine(url, **(options or pool))
-        return _ENGINES[key]
-
-
-class IbisDatabase(Database):
-    def __init__(self, arguments: Arguments) -> None:
-        given = arguments.get("connection") or {"backend": "duckdb"}
-        self._config = config = {**given, **(arguments.get("credentials") or {})}
-        self.dialect = {"postgres": "postgresql"}.get(
-            config["backend"], config["backend"]
-        )
-        self.file = None
-        name = config.get("database")
-        if self.dialect in ("sqlite", "duckdb"):
-            self.file, self.identity = _file_database(self.dialect, name)
-        else:
-            host, port = config.get("host", ""), config.get("port", "")
-            self.identity = f"{self.dialect}://{host}:{port}/{name}"
-
-    def _execute(self, statement: str) -> list[Any]:
-        # Through the dataset class, which keeps the one connection that DuckDB allows.
-        config = {"type": "ibis.TableDataset", "connection": self._config}
-        dataset: Any = Recipe.of_config({**config, "table_name": ""}).build()
-        backend = dataset.connection
-        if self.dialect != "duckdb":
-            return list(backend.raw_sql(statement).fetchall())
-        with backend.con.cursor() as cursor:
-            return list(cursor.execute(statement).fetchall())
-
-
-def _file_database(dialect: str, name: object) -> tuple[str | None, str]:
-    """Its file, if it is one, and its identity, which is empty if it is in memory."""
-    text = str(name or ":memory:").partition("?")[0]
-    if ":memory:" in text:
-        return None, ""
-    if text.startswith(("md:", "motherduck:")):
-        return None, text
-    file = os.path.abspath(text.removeprefix("file:")).replace("\\", "/")
-    return file, f"{dialect}:///{file}"
+from kedro_steelcap.storage.recipes import dig
 
 
 class InDatabase(Family, abc.ABC):
@@ -91,8 +17,10 @@ class InDatabase(Family, abc.ABC):
     def database(self, arguments: Arguments) -> Database: ...
 
 
+@dataclass(frozen=True)
 class Tables(InDatabase):
-    writable: tuple[str, ...]
+    subclassed: bool = False
+    writable: ClassVar[tuple[str, ...]]
     """The dialects in which a branch can be given a copy."""
 
     def settle(self, arguments: Arguments) -> Family:
@@ -102,6 +30,9 @@ class Tables(InDatabase):
         if not database.identity or dig(arguments, "save_args.temp"):
             return Private()
         return self if database.dialect in DIALECTS else Refused(self.why_not(database))
+
+    def of_subclass(self) -> Family:
+        return replace(self, subclassed=True)
 
     def why_not(self, database: Database) -> str:
         known = " and ".join(self.writable)

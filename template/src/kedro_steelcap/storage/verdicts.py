@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kedro_steelcap.storage import effects
 from kedro_steelcap.storage.families import (
@@ -60,7 +60,9 @@ class _MlflowRun(Private):
         return self
 
 
-_FILE = Files(effect=effects.of_open_file, confined=True, single_file=True)
+_FILE = Files(
+    effect=effects.of_open_file, confined=True, single_file=True, skips_reserved=True
+)
 _FOLDER = Files(effect=effects.of_engine, confined=True)
 _REMOTE_TABLE = Refused("its table is in a service where no copy can be made")
 _SERVICE = Refused("it writes to a service where no copy can be made")
@@ -78,28 +80,35 @@ _GROUPS: list[tuple[Family, str]] = [
         pandas.ParquetDataset pandas.XMLDataset pickle.PickleDataset
         pillow.ImageDataset plotly.HTMLDataset plotly.JSONDataset
         plotly.PlotlyDataset polars.CSVDataset polars.EagerPolarsDataset
-        polars.LazyPolarsDataset svmlight.SVMLightDataset
+        svmlight.SVMLightDataset
         tensorflow.TensorFlowModelDataset text.TextDataset yaml.YAMLDataset
         experimental:langchain.PromptDataset experimental:netcdf.NetCDFDataset
         experimental:prophet.ProphetModelDataset experimental:pypdf.PDFDataset
         experimental:pytorch.PyTorchDataset experimental:rioxarray.GeoTIFFDataset
         experimental:safetensors.SafetensorsDataset experimental:video.VideoDataset""",
     ),
-    (Files(effect=effects.of_figures, confined=True), "matplotlib.MatplotlibDataset"),
+    (replace(_FILE, skips_reserved=False), "polars.LazyPolarsDataset"),
+    (
+        Files(effect=effects.of_figures, confined=True, adds_files=True),
+        "matplotlib.MatplotlibDataset",
+    ),
     (
         Files("path", effects.of_splits, confined=True),
         """huggingface.ArrowDataset huggingface.CSVDataset huggingface.JSONDataset
         huggingface.ParquetDataset""",
     ),
     (_FOLDER, "dask.CSVDataset dask.ParquetDataset ibis.FileDataset"),
-    (_DeltaFiles(effect=effects.of_engine, confined=True), "pandas.DeltaTableDataset"),
     (
-        _SparkFiles(effect=effects.of_spark, confined=True),
+        _DeltaFiles(effect=effects.of_delta, confined=True, skips_reserved=True),
+        "pandas.DeltaTableDataset",
+    ),
+    (
+        _SparkFiles(effect=effects.of_spark, confined=True, skips_reserved=True),
         "spark.SparkDataset spark.SparkDatasetV2",
     ),
     (Files(), "experimental:darts.DartsTorchModelDataset"),
-    (Partitions(), "partitions.PartitionedDataset"),
-    (Partitions(incremental=True), "partitions.IncrementalDataset"),
+    (Partitions(confined=True), "partitions.PartitionedDataset"),
+    (Partitions(incremental=True, confined=True), "partitions.IncrementalDataset"),
     (SqlTables(), "pandas.SQLTableDataset"),
     (IbisTables(), "ibis.TableDataset"),
     (SqlQueries(), "pandas.SQLQueryDataset"),

@@ -10,10 +10,15 @@ from pathlib import Path
 from kedro_steelcap.branches import suffixes
 from kedro_steelcap.branches.holdings.base import Holding, Kept, Plan
 from kedro_steelcap.branches.names import BRANCHES, LINEAGE, slug
-from kedro_steelcap.branches.slots import FileSlot, escaped, recorded_paths
+from kedro_steelcap.branches.slots import (
+    FileSlot,
+    read_record,
+    record_file,
+    recorded_paths,
+)
 from kedro_steelcap.branches.view import View
 from kedro_steelcap.errors import NewerFormatError, RecordError
-from kedro_steelcap.lineage.record import MAX_BYTES, Record, decode
+from kedro_steelcap.lineage.record import Record
 from kedro_steelcap.storage.addresses import locate
 from kedro_steelcap.storage.locations import FileInfo, Location, Parts, Region
 
@@ -72,7 +77,7 @@ class FolderHolding(Holding):
         for path in doomed:
             if path in self._suffixed:
                 self._remove_suffixed(path)
-            self._record_file(path).delete()
+            record_file(self._home, path).delete()
         if not kept:
             self._home.delete()
         else:
@@ -86,7 +91,8 @@ class FolderHolding(Holding):
     def _verdicts(self, automatic: bool) -> dict[Parts, str | None]:
         """Each copy, recorded or not, and the reason to keep it if there is one."""
         verdicts = {
-            path: self.reason_to_keep(record, automatic) or self._collision(path)
+            path: self.reason_to_keep(record, automatic)
+            or self._suffix_doubt(path, automatic)
             for path, record in self._records.items()
         }
         is_shared = any(r and r.project != self.project for r in self._records.values())
@@ -131,9 +137,17 @@ class FolderHolding(Holding):
         slot = self._suffixed.get(path)
         return slot.data if slot else self._home.child(*path)
 
-    def _collision(self, path: Parts) -> str | None:
-        slot = self._suffixed.get(path)
-        return suffixes.collision(slot, self._view.atlas) if slot else None
+    def _suffix_doubt(self, path: Parts, automatic: bool) -> str | None:
+        slot, record = self._suffixed.get(path), self._records[path]
+        if slot is None or record is None:
+            return None
+        if record.inherited:
+            return "some of it was there before Steelcap wrote to it"
+        # steel-toes users keep production under such a name, as `_PROD`.
+        if automatic and record.overridden:
+            return "its name was given, and may never have been a git branch"
+        collision = suffixes.collision(slot, self._view.atlas)
+        return collision and f"that is a name {collision}"
 
     def _remove_suffixed(self, path: Parts) -> None:
         slot, record = self._suffixed[path], self._records[path]
@@ -142,15 +156,9 @@ class FolderHolding(Holding):
         slot.data.delete()
         slot.at(path[:1]).data.prune()
 
-    def _record_file(self, path: Parts) -> Location:
-        *folders, name = escaped(path)
-        return self._home.child(LINEAGE, *folders, f"{name}.json")
-
     def _read(self, path: Parts) -> Record | None:
-        file = self._record_file(path)
         try:
-            content = file.read(MAX_BYTES + 1)
-            return None if content is None else decode(content, file)
+            return read_record(record_file(self._home, path))
         except NewerFormatError:
             raise
         except RecordError:

@@ -18,9 +18,10 @@ from kedro_steelcap.branches.index import Entry, Note
 from kedro_steelcap.branches.names import BRANCHES, is_slug
 from kedro_steelcap.errors import RecordError, StoreError
 from kedro_steelcap.storage.addresses import locate, why_unusable
+from kedro_steelcap.storage.connections import catalog_databases, database_called
 from kedro_steelcap.storage.databases import Database
 from kedro_steelcap.storage.locations import Location
-from kedro_steelcap.storage.recipes import paths_in
+from kedro_steelcap.storage.places import class_name
 
 
 @dataclass
@@ -60,7 +61,7 @@ class Inventory:
         entries = catalog.entries(used)
         for name, config in entries.items():
             self.view.atlas.declare(name, config)
-        self._entries = [c for n, c in entries.items() if not self._is_shared(n, c)]
+        self._entries = {n: c for n, c in entries.items() if not self._is_shared(n, c)}
 
     def branches(self) -> list[BranchData]:
         slugs = {slug for found in self._slugs_by_base.values() for slug in found}
@@ -83,7 +84,7 @@ class Inventory:
         for _, base in sorted(bases.items()):
             with self.noting_problems():
                 data.holdings.append(FolderHolding(base, slug, self.view))
-        named = {str(config.get("table_name")) for config in self._entries}
+        named = {str(config.get("table_name")) for config in self._entries.values()}
         for database in self._databases_of(entries):
             with self.noting_problems():
                 holding = tables.TableHolding(database, slug, self.view.project, named)
@@ -94,9 +95,9 @@ class Inventory:
     @cached_property
     def locations(self) -> list[Location]:
         found = (
-            locate(path, config)
-            for config in self._entries
-            for path in paths_in(config)
+            place
+            for name, config in self._entries.items()
+            for place in self.view.atlas.locations_of(name, config)
         )
         return [place for place in found if place and not why_unusable(place)]
 
@@ -122,37 +123,24 @@ class Inventory:
 
     @cached_property
     def _databases(self) -> list[Database]:
-        return [
-            d
-            for d in dict.fromkeys(tables.catalog_databases(self._entries))
-            if _is_there(d)
-        ]
+        return catalog_databases(self._entries.values())
 
     def _databases_of(self, entries: list[Entry]) -> list[Database]:
         found = {database.identity: database for database in self._databases}
         noted = {entry.within for entry in entries if entry.kind == "table"}
         for identity in sorted(noted - set(found)):
             with self.noting_problems():
-                database = tables.database_called(identity, self._credentials)
+                database = database_called(identity, self._credentials)
                 if database is None:
                     raise StoreError(
                         f"No credentials reach {identity}. Add an entry with its `con`."
                     )
                 found[identity] = database
-        return list(filter(_is_there, found.values()))
+        return [database for database in found.values() if database.is_there()]
 
     def _is_shared(self, name: str, config: Mapping[str, Any]) -> bool:
         # By name alone, to import nothing; the index covers whatever this leaves out.
-        ignored = {_class_name(kind) for kind in self.view.options.ignore_types}
-        return _class_name(config["type"]) in ignored or is_marked_shared(
+        ignored = {class_name(kind) for kind in self.view.options.ignore_types}
+        return class_name(config["type"]) in ignored or is_marked_shared(
             name, config.get("metadata")
         )
-
-
-def _is_there(database: Database) -> bool:
-    """Connecting to a file would create it."""
-    return database.location is None or database.location.exists()
-
-
-def _class_name(kind: type | str) -> str:
-    return kind.__name__ if isinstance(kind, type) else kind.rpartition(".")[2]

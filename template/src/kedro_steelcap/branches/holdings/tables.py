@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from kedro_steelcap.branches.holdings.base import Holding, Kept, Plan
 from kedro_steelcap.branches.names import slug
@@ -14,13 +12,11 @@ from kedro_steelcap.branches.table_slots import (
     RECORD,
     branch_prefix,
     copy_named_by,
-    read_record,
+    read_table_record,
 )
 from kedro_steelcap.errors import NewerFormatError, RecordError
 from kedro_steelcap.lineage.record import Record
-from kedro_steelcap.storage.databases import DIALECTS, Database, Table
-from kedro_steelcap.storage.recipes import dig
-from kedro_steelcap.storage.tables import IbisDatabase, SqlAlchemyDatabase
+from kedro_steelcap.storage.databases import Database, Table
 
 
 class TableHolding(Holding):
@@ -88,33 +84,9 @@ def slugs_in(database: Database) -> set[str]:
     return {slug(record.branch) for record in records if record and record.branch}
 
 
-def catalog_databases(entries: Iterable[Mapping[str, Any]]) -> Iterator[Database]:
-    for config in (entry for entry in entries if entry.get("table_name")):
-        database: Database
-        if dig(config, "credentials.con"):
-            database = SqlAlchemyDatabase(config["credentials"])
-        elif str(config["type"]).endswith("TableDataset") and config.get("connection"):
-            database = IbisDatabase(config)
-        else:
-            continue
-        if database.identity and database.dialect in DIALECTS:
-            yield database
-
-
-def database_called(identity: str, credentials: Mapping[str, Any]) -> Database | None:
-    """One that only a branch's catalog had: a file, or one that credentials reach."""
-    dialect, _, file = identity.partition(":///")
-    if dialect == "sqlite":
-        return SqlAlchemyDatabase({"con": identity})
-    if dialect == "duckdb":
-        return IbisDatabase({"connection": {"backend": "duckdb", "database": file}})
-    known = (SqlAlchemyDatabase(c) for c in credentials.values() if dig(c, "con"))
-    return next((database for database in known if database.identity == identity), None)
-
-
 def _record(table: Table) -> Record | None:
     try:
-        return read_record(table)
+        return read_table_record(table)
     except NewerFormatError:
         raise
     except RecordError:

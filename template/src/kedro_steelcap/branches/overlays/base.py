@@ -1,20 +1,25 @@
-"""What every overlay does, and the one for datasets that cannot be isolated."""
+"""What every overlay does."""
 
 from __future__ import annotations
 
 import copy
 import logging
-import pickle
+import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.index import Entry
+from kedro_steelcap.branches.overlays.cautions import (
+    entries_read_aside,
+    first_with_copy,
+)
 from kedro_steelcap.branches.view import View
 from kedro_steelcap.errors import RefusedError
 from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.storage.locations import Location
-from kedro_steelcap.storage.recipes import Recipe
+from kedro_steelcap.storage.twins import Twin
 
 logger = logging.getLogger("kedro.steelcap")
 
@@ -49,32 +54,6 @@ class Writer:
     in_chunks: bool
 
 
-class Twin:
-    """A plain dataset, and the recipe for where it cannot be pickled."""
-
-    def __init__(self, recipe: Recipe, dataset: Dataset | None = None) -> None:
-        self.recipe = recipe
-        self.dataset = recipe.build() if dataset is None else dataset
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A remote file system may neither be pickled nor survive a fork.
-        if vars(self.dataset).get("_protocol", "file") == "file":
-            try:
-                return _unpickle_twin, (self.recipe, pickle.dumps(self.dataset))
-            except (AttributeError, TypeError, pickle.PicklingError):
-                pass
-        if self.recipe.rebuilds(self.dataset):
-            return Twin, (self.recipe,)
-        return Twin, (self.recipe, self.dataset)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Twin:
-        return Twin(self.recipe, copy.deepcopy(self.dataset, memo))
-
-
-def _unpickle_twin(recipe: Recipe, content: bytes) -> Twin:
-    return Twin(recipe, pickle.loads(content))
-
-
 class Overlay:
     """Lets the trunk do anything, and a branch only load."""
 
@@ -89,6 +68,9 @@ class Overlay:
         self.refusal = refusal
         """Why a branch may not save it."""
         self.writer: Writer | None = None
+        self.was_redirected = False
+        """Its place was changed by hand, after it was moved to the branch's."""
+        self._read_aside: list[Location] | None = None
         self._settings: dict[str, Any] = {}
         """Attributes that every dataset built for this entry must have."""
 
@@ -99,6 +81,8 @@ class Overlay:
 
     def set_attribute(self, name: str, value: Any) -> None:
         """What a hook sets on the dataset holds whichever copy is used."""
+        mine, theirs = (vars(twin.dataset).get(name) for twin in (self.own, self.trunk))
+        self.was_redirected |= isinstance(mine, str | os.PathLike) and mine != theirs
         for twin in {self.own, self.trunk}:
             setattr(twin.dataset, name, value)
         self._settings[name] = value
@@ -130,10 +114,22 @@ class Overlay:
             raise self.refuse("confirmed", "nothing says what its `confirm` writes")
 
     def refuse(self, done: str, reason: str) -> RefusedError:
-        return RefusedError(
-            f"'{self.name}' ({self.trunk.recipe.kind.__name__}) cannot be {done} on "
-            f"{self.view.label(self.view.branch)}, because {reason}. {SHARE_IT}"
-        )
+        kind = self.trunk.recipe.kind.__name__
+        cause = f"({kind}) cannot be {done} on {self.view.label}, because {reason}"
+        return RefusedError.about(self.name, cause, SHARE_IT)
+
+    def check_other_paths(
+        self, known: Collection[str], own: Location | None = None
+    ) -> None:
+        """Another entry may have given the branch a copy of what this one reads."""
+        if self.view.branch.name is None:
+            return
+        if self._read_aside is None:
+            self._read_aside = entries_read_aside(
+                self.trunk.recipe, known, self.view, own
+            )
+        if place := first_with_copy(self._read_aside, self.view):
+            raise self.refuse("loaded", f"it would miss the branch's copy of {place}")
 
     def written_places(self) -> list[Location | None]:
         return [None]

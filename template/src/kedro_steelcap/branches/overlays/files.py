@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +11,10 @@ from kedro_steelcap import kedro_private
 from kedro_steelcap.branches import suffixes
 from kedro_steelcap.branches.index import Entry
 from kedro_steelcap.branches.layers import Layers
-from kedro_steelcap.branches.overlays.base import Overlay, Twin, log
+from kedro_steelcap.branches.overlays import cautions
+from kedro_steelcap.branches.overlays.base import Overlay
 from kedro_steelcap.branches.overlays.recorded import RecordedOverlay
+from kedro_steelcap.branches.overlays.snapshots import snapshot_of
 from kedro_steelcap.branches.saving import Manner, Save
 from kedro_steelcap.branches.slots import FileSlot
 from kedro_steelcap.branches.view import View
@@ -20,6 +22,8 @@ from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.storage.families import Effect, Files
 from kedro_steelcap.storage.local import LocalLocation
 from kedro_steelcap.storage.locations import Location
+from kedro_steelcap.storage.places import split_wildcard
+from kedro_steelcap.storage.twins import Twin
 
 
 class FileOverlay(RecordedOverlay):
@@ -47,9 +51,10 @@ class FileOverlay(RecordedOverlay):
 
     def arguments_at(self, location: Location) -> dict[str, Any]:
         written = self.trunk.recipe.get(self.family.key)
-        slash = "/" if os.fspath(written).endswith("/") else ""
+        tail = split_wildcard(os.fspath(written), self.trunk.recipe.kind)[1]
+        tail = tail or ("/" if os.fspath(written).endswith("/") else "")
         as_written = str if isinstance(written, str) else type(written)
-        return {self.family.key: as_written(location.url + slash)}
+        return {self.family.key: as_written(location.url + tail)}
 
     def check_load(self) -> None:
         self._check_place("loaded")
@@ -63,7 +68,40 @@ class FileOverlay(RecordedOverlay):
 
     def layers(self) -> Layers:
         self.location.forget_listings()
-        return super().layers()
+        layers = super().layers()
+        self.check_other_paths(self.own_arguments(), self.location)
+        return layers
+
+    def own_arguments(self) -> Collection[str]:
+        """Those that name the place which is moved for a branch."""
+        return (self.family.key.partition(".")[0],)
+
+    def load(self) -> Any:
+        layers = self.layers()
+        reader = self.reader_of(layers)
+        if reader is self.trunk.dataset and not self.family.skips_reserved:
+            cautions.check_no_copies_inside(self.name, self.location)
+        data = reader.load()
+        layers.check_steady()
+        return self.unless_handle(data) if layers.trunk else data
+
+    def unless_handle(self, data: Any) -> Any:
+        on_branch = self.view.branch.name is not None
+        if on_branch and not self.family.confined and cautions.is_writing_handle(data):
+            raise self.refuse("loaded", "it gives a handle that can write to the trunk")
+        return data
+
+    def write(self, data: Any, save: Save) -> None:
+        super().write(data, save)
+        own = self._slots[0]
+        is_unknown = not self.family.confined and save.effect is not Effect.REPLACE
+        if own and is_unknown and not own.data.exists():
+            raise self.refuse(
+                "saved",
+                "it wrote beside its path, where the trunk's data was not copied for "
+                "it to build on (if it builds on none, give its class the family "
+                "Files(effect=Effect.REPLACE))",
+            )
 
     def save(self, data: Any) -> None:
         if self._was_pointed_elsewhere():
@@ -82,7 +120,15 @@ class FileOverlay(RecordedOverlay):
     def manner(self, data: Any) -> Manner:
         effect = self.family.effect_of(self.trunk.recipe.arguments, data)
         is_plain = self.family.single_file and effect is Effect.REPLACE
-        return Manner(effect, self.family.confined, blind=is_plain and self.looks_cost)
+        return Manner(
+            effect,
+            self.family.confined,
+            blind=is_plain and self.looks_cost,
+            # A copy of the folder would freeze the other entries in it.
+            layered=self.family.adds_files
+            and self.view.atlas.has_inside(self.location),
+            whole=is_plain,
+        )
 
     @property
     def looks_cost(self) -> bool:
@@ -112,7 +158,7 @@ class FileOverlay(RecordedOverlay):
             if not files and not layers.hidden:
                 return self.trunk.dataset
             if () not in files:
-                return self.built_at(_snapshot(own, trunk, layers, self.name))
+                return self.built_at(snapshot_of(own, trunk, layers, self.name))
         record = layers.seen[own].get(own)
         # A constructor that opens the data has not seen what others wrote since.
         is_current = self.family.single_file or (
@@ -142,7 +188,8 @@ class FileOverlay(RecordedOverlay):
         return marker in path and path != kedro_private.file_path(self.trunk.dataset)
 
     def _was_pointed_elsewhere(self) -> bool:
-        return kedro_private.file_path(self.own.dataset) != self._built_path
+        path = kedro_private.file_path(self.own.dataset)
+        return self.was_redirected or path != self._built_path
 
     def _check_place(self, done: str) -> None:
         if (own := self._slots[0]) is None:
@@ -151,25 +198,3 @@ class FileOverlay(RecordedOverlay):
             raise self.refuse(done, "its path was changed after the catalog built it")
         if own.layout == "suffix":
             suffixes.check(self.name, own, self.view.atlas)
-
-
-def _snapshot(own: FileSlot, trunk: FileSlot, layers: Layers, name: str) -> Location:
-    """One folder with the branch's files over the trunk's, for a reader of folders.
-
-    It is named by what it holds, so it never changes once it is whole.
-    """
-    mine, theirs = own.data.files(), trunk.data.files()
-    showing = sorted(set(trunk.files_outside(layers.hidden)) - set(mine))
-    listing = repr(
-        (own.path, sorted(mine.items()), [(f, theirs.get(f)) for f in showing])
-    )
-    digest = hashlib.sha256(listing.encode(errors="surrogatepass")).hexdigest()[:16]
-    snapshot = own.scratch.child(digest, *own.path)
-    done = own.scratch.child(f"{digest}.done")
-    if done.read(1) is None:
-        log("Copying the trunk's and the branch's files of '%s' to one folder", name)
-        trunk.data.copy_files(showing, snapshot)
-        own.data.copy_files(list(mine), snapshot)
-        layers.check_steady()
-        done.write(b"\n")
-    return snapshot

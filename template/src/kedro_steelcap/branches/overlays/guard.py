@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import re
 
-from kedro_steelcap.branches.layers import survey
-from kedro_steelcap.branches.overlays.base import SHARE_IT, Overlay, Twin
+from kedro_steelcap.branches.overlays.base import SHARE_IT, Overlay
+from kedro_steelcap.branches.table_slots import copies_in, copy_name
 from kedro_steelcap.branches.view import View
 from kedro_steelcap.errors import SettingsError
 from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.storage.addresses import locate, why_unusable
 from kedro_steelcap.storage.classify import second_place
+from kedro_steelcap.storage.connections import catalog_databases
 from kedro_steelcap.storage.families import Refused
 from kedro_steelcap.storage.locations import Location
-from kedro_steelcap.storage.recipes import PATH_KEYS, paths_in
+from kedro_steelcap.storage.places import paths_in
+from kedro_steelcap.storage.recipes import PATH_KEYS
 from kedro_steelcap.storage.tables import UnseenTables
+from kedro_steelcap.storage.twins import Twin
 
-_TABLE_KEYS = ("table", "table_name", "sql", "query", "load_args.query")
+_TABLE_KEYS = ("table", "table_name", "sql", "query", "statement", "load_args.query")
 
 
 class Guard(Overlay):
@@ -51,27 +54,22 @@ class Guard(Overlay):
 
     def reader(self) -> Dataset:
         self.check_load()
-        if (branch := self.view.branch.name) is not None:
-            self._check_copies()
+        self.check_other_paths(known=())
+        if self._reads_tables and (branch := self.view.branch.name) is not None:
             self._check_tables(branch)
         return self.trunk.dataset
 
-    def _check_copies(self) -> None:
-        """Another entry may have given the branch a copy of what this one reads."""
-        for place in self._places:
-            if place and place.fixed.parts:
-                reachable = self.view.atlas.with_credentials(place)
-                if survey(*self.view.slots(reachable)).own:
-                    reason = f"it would miss the branch's copy of {place}"
-                    raise self.refuse("loaded", reason)
-
     def _check_tables(self, branch: str) -> None:
-        texts = [self.trunk.recipe.get(key) for key in _TABLE_KEYS]
+        texts = (self.trunk.recipe.get(key) for key in _TABLE_KEYS)
         text = " ".join(text for text in texts if isinstance(text, str))
-        if not (self._reads_tables and text):
-            return
-        for entry in sorted(self.view.index.entries_of(branch)):
-            name = rf"(?<!\w){re.escape(entry.name)}(?!\w)"
-            if entry.kind == "table" and re.search(name, text, re.IGNORECASE):
-                reason = f"it could miss the branch's copy of the table {entry.name}"
-                raise self.refuse("loaded", reason)
+        words = {
+            *re.findall(r"[\w$]+", f"{text} {text.lower()}"),
+            *text.split('"'),
+            text,
+        }
+        for database in catalog_databases(self.view.table_entries) if text else ():
+            copies = copies_in(database, branch)
+            for name in sorted(map(database.fold, words)):
+                if copy_name(branch, name) in copies:
+                    reason = f"it could miss the branch's copy of the table {name}"
+                    raise self.refuse("loaded", reason)

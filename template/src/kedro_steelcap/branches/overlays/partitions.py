@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
 from kedro_steelcap.branches.layers import Layers, survey
 from kedro_steelcap.branches.names import RESERVED
-from kedro_steelcap.branches.overlays.base import Twin
 from kedro_steelcap.branches.overlays.files import FileOverlay
 from kedro_steelcap.branches.saving import Manner, Save
 from kedro_steelcap.branches.view import View
@@ -21,6 +20,7 @@ from kedro_steelcap.storage.families import Effect, Files
 from kedro_steelcap.storage.locations import Location, Region
 from kedro_steelcap.storage.partitions import Listing
 from kedro_steelcap.storage.recipes import Recipe
+from kedro_steelcap.storage.twins import Twin
 
 
 class PartitionOverlay(FileOverlay):
@@ -45,11 +45,14 @@ class PartitionOverlay(FileOverlay):
         on_trunk = self.slots()[0] is None
         return Manner(
             effect,
-            confined=True,
+            confined=self.family.confined,
             blind=on_trunk and effect is not Effect.APPEND and self.looks_cost,
             # A subclass's data need not say which partitions it touches.
             layered=isinstance(data, Mapping),
         )
+
+    def own_arguments(self) -> Collection[str]:
+        return ("path", "dataset", "checkpoint")
 
     def save(self, data: Any) -> None:
         self.release()
@@ -65,7 +68,7 @@ class PartitionOverlay(FileOverlay):
                 path = own.path + partitions.file_of(self.own.dataset, partition)
                 if self._effect_on(value) is not Effect.REPLACE:
                     own.at(path).seed(trunk.at(path), hidden)
-        super().write(data, save)
+        self.own.dataset.save(data)
 
     def reader_of(self, layers: Layers) -> Dataset:
         return partitions.showing(self.trunk.dataset, self.listing(layers))  # type: ignore[no-any-return]

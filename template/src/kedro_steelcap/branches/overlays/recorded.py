@@ -108,6 +108,7 @@ class RecordedOverlay(Overlay, abc.ABC):
             project=view.project,
             layout=view.options.layout,
             branch=view.branch.name,
+            overridden=view.origin.is_overridden,
             version=version,
             node=writer.node if writer else None,
             run_id=writer.run_id if writer else None,

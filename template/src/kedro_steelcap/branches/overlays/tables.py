@@ -7,14 +7,13 @@ from typing import Any
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.index import Entry
 from kedro_steelcap.branches.layers import Layers, survey
-from kedro_steelcap.branches.names import slug
-from kedro_steelcap.branches.overlays.base import Overlay, Reading, Twin
+from kedro_steelcap.branches.overlays.base import Overlay, Reading
 from kedro_steelcap.branches.overlays.recorded import RecordedOverlay
 from kedro_steelcap.branches.saving import Manner, Save
 from kedro_steelcap.branches.table_slots import (
     BranchTableSlot,
     TrunkTableSlot,
-    branch_prefix,
+    copies_in,
     copy_name,
 )
 from kedro_steelcap.branches.view import View
@@ -22,8 +21,10 @@ from kedro_steelcap.errors import RefusedError
 from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.storage import queries
 from kedro_steelcap.storage.databases import DIALECTS, Database, Table
+from kedro_steelcap.storage.families import Effect
 from kedro_steelcap.storage.locations import Location
 from kedro_steelcap.storage.tables import SqlQueries, Tables
+from kedro_steelcap.storage.twins import Twin
 
 Slots = tuple[BranchTableSlot | None, TrunkTableSlot]
 
@@ -62,7 +63,10 @@ class TableOverlay(RecordedOverlay):
 
     def manner(self, data: Any) -> Manner:
         is_atomic = self._family.is_atomic(self._arguments, self._database)
-        return Manner(self._family.effect(self._arguments), confined=is_atomic)
+        effect = self._family.effect(self._arguments)
+        if self._family.subclassed:
+            return Manner(Effect.MERGE if effect is Effect.REPLACE else effect)
+        return Manner(effect, confined=is_atomic)
 
     def begin(self, data: Any) -> Save:
         own, trunk = self.slots("save_args")
@@ -127,21 +131,24 @@ class QueryOverlay(Overlay):
     def _rewritten(self) -> tuple[Dataset, list[Layers]]:
         self.check_load()
         branch, database = self.view.branch.name, self._database
-        if branch is None or database.dialect not in DIALECTS or not database.identity:
+        self.check_other_paths(known=("sql", "load_args"))
+        if database.dialect not in DIALECTS or not database.identity:
             return self.trunk.dataset, []
         sql = kedro_private.query_text(self.trunk.dataset)
-        copies = _copies(database, branch)
         replacements, surveyed = {}, []
         for mention in queries.mentions(sql, database.dialect):
             if mention.span is None:
-                _check_mention(self, database, mention, branch, copies)
+                if branch is not None:
+                    _check_mention(
+                        self, database, mention, branch, copies_in(database, branch)
+                    )
             elif table := database.table(mention.namespace, mention.name):
                 own, trunk = slots_of(table, self.view)
                 surveyed.append(layers := survey(own, trunk))
                 if own and layers.own:
                     replacements[mention] = (table.schema, own.table.name)
-                else:
-                    check_view(self, table, branch)
+                elif own:
+                    check_view(self, table, own.branch)
         if not replacements:
             return self.trunk.dataset, surveyed
         rewritten = queries.with_tables(sql, replacements)
@@ -157,14 +164,9 @@ def slots_of(table: Table, view: View) -> Slots:
 def check_view(overlay: Overlay, table: Table, branch: str) -> None:
     """A view goes on reading the trunk's tables, whatever copies the branch has."""
     relation = table.relation()
-    if relation and relation.query and (copies := _copies(table.database, branch)):
+    if relation and relation.query and (copies := copies_in(table.database, branch)):
         mention = queries.Mention((table.schema,), table.name)
         _check_mention(overlay, table.database, mention, branch, copies)
-
-
-def _copies(database: Database, branch: str) -> set[str]:
-    found = database.relations(branch_prefix(slug(branch)), as_prefix=True)
-    return {relation.name for relation in found}
 
 
 def _check_mention(
@@ -181,8 +183,9 @@ def _check_mention(
         name = database.fold(mention.name)
         if name in seen:
             continue
-        seen.add(name)
         is_start_view = mention is start and bool(start.namespace)
+        if not is_start_view:
+            seen.add(name)
         if copy_name(branch, name) in copies and not is_start_view:
             route = f", through the view {start.name} (if a node makes it, rerun that)"
             if mention is start:

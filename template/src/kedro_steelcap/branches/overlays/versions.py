@@ -72,7 +72,9 @@ class VersionedOverlay(FileOverlay):
         return Reading("trunk", str(trunk.data), found.version)
 
     def load(self) -> Any:
-        return self.reader().load()
+        self.check_other_paths(self.own_arguments(), self.location)
+        data = self.reader().load()
+        return data if self.found().own else self.unless_handle(data)
 
     def exists(self) -> bool:
         try:
@@ -95,7 +97,33 @@ class VersionedOverlay(FileOverlay):
         return self.begin_at(*self._slots_of(version), manner, version)
 
     def write(self, data: Any, save: Save) -> None:
-        self._saver().save(data)
+        saver = self._saver()
+        try:
+            (saver if self.family.confined else self._seeing_latest(saver)).save(data)
+        finally:
+            self._latest = None
+
+    def _seeing_latest(self, saver: Dataset) -> Dataset:
+        """Until the new version is there, the saver's own loads give the one before."""
+        new = str(self._saving and self._saving.save)
+        own, trunk = self._slots_of(new)
+
+        def is_written() -> bool:
+            return not self._requested.load and (own or trunk).data.exists()
+
+        return kedro_private.reading_as(
+            saver,
+            version=lambda: new if is_written() else self._resolved_or(new),
+            path=lambda: kedro_private.load_path(
+                saver if is_written() else self.reader()
+            ),
+        )
+
+    def _resolved_or(self, default: str) -> str:
+        try:
+            return self.found().version
+        except VersionNotFoundError:
+            return default
 
     def _saver(self) -> Dataset:
         return kedro_private.at_version(

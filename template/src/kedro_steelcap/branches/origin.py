@@ -1,0 +1,45 @@
+"""The branch on which a session was opened, and so its code was imported."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from kedro_steelcap.branches.ci import inspect_build
+from kedro_steelcap.branches.current import Branch, decide, override
+from kedro_steelcap.branches.git import Checkout, inspect_checkout
+from kedro_steelcap.errors import RefusedError
+from kedro_steelcap.options import Options
+
+
+class Origin:
+    def __init__(self, options: Options, project_path: Path) -> None:
+        self.options = options
+        self.project_path = project_path
+        self.is_overridden = override(options, os.environ) is not None
+        self._checkout: Checkout | None = None
+        self.branch = self._detect()
+
+    def check_not_switched(self, outcome: str) -> None:
+        if (now := self._detect()) != self.branch:
+            raise RefusedError(
+                f"{outcome}: this session was opened on {self.label(self.branch)}, and "
+                f"the project is now on {self.label(now)}. "
+                "Reload it (%reload_kedro in a notebook)."
+            )
+
+    def label(self, branch: Branch) -> str:
+        if branch.name is not None:
+            return f"branch '{branch.name}'"
+        if not branch.is_trunk:
+            return "no branch"
+        trunk = self.options.trunk
+        return f"the trunk '{trunk}'" if trunk else "the trunk"
+
+    def _detect(self) -> Branch:
+        if override(self.options, os.environ):
+            self._checkout = None
+        elif not (self._checkout and self._checkout.is_unchanged()):
+            self._checkout = inspect_checkout(self.project_path, self.options.trunk)
+        checkout = self._checkout or Checkout()
+        return decide(self.options, os.environ, checkout, inspect_build(os.environ))
