@@ -31,3 +31,19 @@ def make_project(tmp_path, monkeypatch):
         return Project(tmp_path / folder, monkeypatch, catalog or {}, hook, **options)
 
     return make
+
+
+@pytest.fixture
+def open_shell(tmp_path, monkeypatch):
+    from tests.support.shell import Shell
+
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    shells = []
+
+    def open_(project, **options):
+        shells.append(Shell(project, **options))
+        return shells[-1]
+
+    yield open_
+    for shell in reversed(shells):
+        shell.close()

@@ -202,3 +202,9 @@ class Shards(Folder):
     def save(self, data):
         for name, value in data.items():
             (self.file / name).write_text(value)
+
+
+class ReplacesModel:
+    @hook_impl
+    def before_node_run(self, inputs):
+        return {"model": "from a hook"} if "model" in inputs else None

@@ -34,6 +34,10 @@ class UnfinishedError(SteelcapError):
     """The data may be half-written."""
 
 
+class NodeError(SteelcapError):
+    """The node that was asked for cannot be found, or cannot be given its inputs."""
+
+
 class StoreError(SteelcapError):
     """The store did not do what was asked of it."""
 

@@ -7,7 +7,7 @@ all state lives on the catalog. Imports wait, to keep `kedro --help` quick.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from kedro.framework.hooks import hook_impl
@@ -77,13 +77,43 @@ class Steelcap:
 
         runs.prepare(pipeline, catalog)
 
-    @hook_impl(trylast=True)
-    def after_node_run(
-        self, node: Node, catalog: DataCatalog, outputs: dict[str, Any], run_id: str
-    ) -> None:
+    @hook_impl(hookwrapper=True)
+    def before_node_run(
+        self, node: Node, catalog: DataCatalog
+    ) -> Generator[None, Any, None]:
         from kedro_steelcap.branches import runs
 
+        outcome = yield
+        if outcome.excinfo is None:
+            runs.note_replaced_inputs(node, catalog, outcome.get_result())
+
+    @hook_impl(trylast=True)
+    def after_node_run(
+        self,
+        node: Node,
+        catalog: DataCatalog,
+        inputs: dict[str, Any],
+        outputs: dict[str, Any],
+        run_id: str,
+    ) -> None:
+        from kedro_steelcap.branches import runs
+        from kedro_steelcap.debug import capture
+
+        capture.watch_chunks(node, catalog, inputs, outputs, run_id)
         runs.expect_outputs(node, catalog, outputs, run_id)
+
+    @hook_impl(tryfirst=True)
+    def on_node_error(
+        self,
+        error: Exception,
+        node: Node,
+        catalog: DataCatalog,
+        inputs: dict[str, Any],
+        run_id: str,
+    ) -> None:
+        from kedro_steelcap.debug import capture
+
+        capture.keep(error, node, catalog, inputs, run_id)
 
     @hook_impl(trylast=True)
     def after_pipeline_run(self, catalog: DataCatalog) -> None:
@@ -92,5 +122,10 @@ class Steelcap:
         runs.end(catalog)
 
     @hook_impl(trylast=True)
-    def on_pipeline_error(self, catalog: DataCatalog) -> None:
+    def on_pipeline_error(
+        self, run_params: dict[str, Any], catalog: DataCatalog
+    ) -> None:
+        from kedro_steelcap.debug import capture
+
         self.after_pipeline_run(catalog)
+        capture.hint(catalog, run_params.get("run_id"))

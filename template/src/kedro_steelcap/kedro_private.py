@@ -169,3 +169,24 @@ def query_text(dataset: Any) -> str:
 def with_query(dataset: Any, sql: str) -> Dataset:
     arguments = {**dataset._load_args, "sql": sql}
     return altered(dataset, _filepath=None, _load_args=arguments)  # type: ignore[no-any-return]
+
+
+def declared_inputs(node: Any) -> list[str] | dict[str, str]:
+    """`node.inputs` does not say which are passed by keyword."""
+    given = node._inputs or []
+    return [given] if isinstance(given, str) else given
+
+
+def as_outputs(node: Any, result: Any) -> dict[str, Any]:
+    """Raises what Kedro raises of a result that does not fit the node's outputs."""
+    return node._outputs_to_dictionary(result)  # type: ignore[no-any-return]
+
+
+def hands_out_its_own(dataset: Dataset) -> bool:
+    """Whether a memory dataset was told not to copy, so that a node can change it."""
+    return vars(dataset).get("_copy_mode") == "assign"
+
+
+def catalog_at(context: Any, load_versions: dict[str, str]) -> Any:
+    """`context.catalog` takes no versions."""
+    return context._get_catalog(load_versions=load_versions)

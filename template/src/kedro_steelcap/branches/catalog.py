@@ -86,8 +86,10 @@ class BranchCatalog(_Base):
             _raise_if_ours(ds_name, error)
             raise
 
-    def overlay(self, name: str) -> Overlay | None:
-        return find_overlay(self.get(name))
+    def overlay(self, name: str, version: str | None = None) -> Overlay | None:
+        return find_overlay(
+            self.get(name, version=Version(version, None) if version else None)
+        )
 
     def entries(self, used: Iterable[str]) -> dict[str, dict[str, Any]]:
         """The config of each entry, and of each used name that a factory matches."""
@@ -114,6 +116,12 @@ def isolate_catalogs(context: KedroContext, options: Options, hook: object) -> N
             project = str(kedro_project.PACKAGE_NAME)
             store = options.store or _data_root(context)
             view = View(origin, project, store)
+            view.run_settings = {
+                "env": context.env,
+                "conf_source": str(context.config_loader.conf_source),
+                "runtime_params": context.config_loader.runtime_params,
+                "load_versions": kwargs.get("load_versions") or {},
+            }
             catalog = make(
                 catalog_class=_branch_class(catalog_class, view, hook), **kwargs
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, field
 
 from kedro_steelcap.branches.slots import Slot
@@ -20,6 +21,12 @@ class Layers:
     """The parts of the trunk's data that the branch has replaced."""
     seen: dict[Slot, Records] = field(default_factory=dict)
     """For each side that shows, the records that were found."""
+
+    def stamp(self) -> str | None:
+        stamps = [slot.stamp(records.get(slot)) for slot, records in self.seen.items()]
+        if None in stamps:
+            return None
+        return hashlib.sha256(repr(stamps).encode(errors="replace")).hexdigest()[:32]
 
     def check_steady(self, only: Slot | None = None) -> None:
         """After a read: fail if a save has begun since the survey."""

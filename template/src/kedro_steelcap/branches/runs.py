@@ -53,6 +53,12 @@ def end(catalog: object) -> None:
         overlay.expect(None)
 
 
+def note_replaced_inputs(node: Node, catalog: object, answers: list[Any]) -> None:
+    names = {name for answer in answers if isinstance(answer, dict) for name in answer}
+    if names and isinstance(catalog, BranchCatalog):
+        catalog.steelcap.replaced_inputs[node.name] = names
+
+
 def expect_outputs(
     node: Node, catalog: object, outputs: dict[str, Any], run_id: str | None
 ) -> None:

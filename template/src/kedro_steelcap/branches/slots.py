@@ -52,6 +52,10 @@ class Slot(abc.ABC):
     def watch(self) -> Callable[[], bool]:
         """A later test of whether the data has certainly not changed since now."""
 
+    def stamp(self, record: Record | None) -> object:
+        """Differs after each save; None if there is nothing to go by."""
+        return record.id or None if record else None
+
     def relatives(self) -> dict[Slot, Record]:
         """The records of other entries on this side that hold some of its files."""
         return {}
@@ -135,6 +139,9 @@ class FileSlot(Slot):
             if path != self.path and overlaps(path, self.path)
         ]
         return {slot: record for slot in slots if (record := slot._read())}
+
+    def stamp(self, record: Record | None) -> object:
+        return str(self.data), sorted(self.data.files().items())
 
     def files(self) -> dict[Parts, Parts]:
         """Each file's path from `base`, and its path within `data`."""

@@ -32,6 +32,10 @@ class View:
         self.atlas = Atlas(self.options.families)
         self.table_entries: list[dict[str, Any]] = []
         self.running = False
+        self.run_settings: dict[str, Any] = {}
+        """What it takes to make this catalog again."""
+        self.replaced_inputs: dict[str, set[str]] = {}
+        """By node, the inputs that other hooks gave it in place of the catalog's."""
         self._store_path = store
         self._store_credentials: Mapping[str, Any] | None = None
 

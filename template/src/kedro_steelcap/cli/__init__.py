@@ -3,6 +3,7 @@
 import click
 
 from kedro_steelcap.cli.branch import branch, clean
+from kedro_steelcap.cli.debug import debug
 
 
 @click.group(name="Steelcap")
@@ -11,4 +12,5 @@ def commands() -> None:
 
 
 commands.add_command(branch)
+commands.add_command(debug)
 commands.add_command(clean, name="clean-branch")

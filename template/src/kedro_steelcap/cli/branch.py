@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kedro_steelcap import kedro_private
-from kedro_steelcap.cli.output import count, json_option, print_json, print_table
+from kedro_steelcap.cli.options import env_option, json_option, params_option
+from kedro_steelcap.cli.output import count, print_json, print_table
 from kedro_steelcap.errors import SettingsError, StoreError
 
 if TYPE_CHECKING:
@@ -19,14 +19,6 @@ if TYPE_CHECKING:
     from kedro_steelcap.branches.view import View
 
 STALE_DAYS = 14
-
-env_option = click.option("--env", "-e", help="Kedro configuration environment name.")
-params_option = click.option(
-    "--params",
-    default="",
-    callback=kedro_private.split_parameters,
-    help="Runtime parameters that the catalog needs, as for `kedro run`.",
-)
 
 
 @click.group()

@@ -7,10 +7,6 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print JSON instead of text."
-)
-
 
 def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2))

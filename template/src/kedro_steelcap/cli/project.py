@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -38,7 +39,7 @@ def opened(
     """While it is open, whatever Kedro or the project prints goes to standard error."""
     if directory is not None and not is_kedro_project(directory):
         raise SettingsError(f"{directory} is not the folder of a Kedro project.")
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), _quiet():
         try:
             project = _open(env, params, directory)
         except SteelcapError:
@@ -50,6 +51,16 @@ def opened(
                 "Give the --env and --params that `kedro run` needs."
             ) from error
         yield project
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    before = logging.root.manager.disable
+    logging.disable(logging.INFO)
+    try:
+        yield
+    finally:
+        logging.disable(before)
 
 
 def _open(env: str | None, params: dict[str, Any], directory: Path | None) -> Project:

@@ -146,6 +146,14 @@ class Overlay:
         self.reader()
         return Reading("trunk", note=self.refusal and f"not isolated: {self.refusal}")
 
+    def version(self) -> str | None:
+        """The one that a load would give."""
+        return None
+
+    def stamp(self) -> str | None:
+        """Differs once a load would give other data; None where that cannot be told."""
+        return None
+
     def load(self) -> Any:
         return self.reader().load()
 

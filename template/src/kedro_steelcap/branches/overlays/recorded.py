@@ -49,6 +49,9 @@ class RecordedOverlay(Overlay, abc.ABC):
         is_there = trunk.data.exists()
         return Reading("trunk" if is_there else "missing", str(trunk.data), note=note)
 
+    def stamp(self) -> str | None:
+        return self.layers().stamp()
+
     def load(self) -> Any:
         layers = self.layers()
         data = self.reader_of(layers).load()

@@ -71,6 +71,12 @@ class VersionedOverlay(FileOverlay):
             return Reading("branch", str(own.data), found.version)
         return Reading("trunk", str(trunk.data), found.version)
 
+    def version(self) -> str:
+        return self.found().version
+
+    def stamp(self) -> str | None:
+        return survey(*self._slots_of(self.version())).stamp()
+
     def load(self) -> Any:
         self.check_other_paths(self.own_arguments(), self.location)
         data = self.reader().load()

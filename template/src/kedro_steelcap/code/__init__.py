@@ -1,0 +1,1 @@
+"""Reading live functions: their source, and the names that they use."""

@@ -1,0 +1,79 @@
+"""A function's body as top-level statements."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+
+from kedro_steelcap.code import scopes
+from kedro_steelcap.code.sources import Definition
+from kedro_steelcap.debug import copies
+from kedro_steelcap.debug.transcript import SESSION_NAMES, Transcript
+
+_SEES_ITS_FRAME = frozenset({"locals", "vars", "dir"})
+
+
+def obstacle(name: str, transcript: Transcript) -> str | None:
+    """Why the statements would mean something else at the top level."""
+    block = transcript.blocks.get(name)
+    if block is None or block.function is None:
+        return "its source is not in the cell"
+    tree = block.function[0]
+    body = scopes.body_of(tree)
+    own = list(scopes.same_scope(body))
+    used = {used for other in transcript.blocks.values() for used in other.uses}
+    hidden = scopes.local_names(tree) & (
+        SESSION_NAMES - {"_"} | (used & vars(builtins).keys())
+    )
+    reasons = {
+        "it is decorated": getattr(tree, "decorator_list", None),
+        "it is a generator or a coroutine": isinstance(tree, ast.AsyncFunctionDef)
+        or any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own),
+        "it returns early": any(
+            isinstance(n, ast.Return) and n is not body[-1] for n in own
+        ),
+        "it calls itself": name in used,
+        "it uses global or nonlocal": any(
+            isinstance(node, ast.Global | ast.Nonlocal) for node in ast.walk(tree)
+        ),
+        "it looks at its own variables": any(
+            isinstance(node, ast.Call)
+            and ast.unparse(node).removesuffix("()") in _SEES_ITS_FRAME
+            for node in own
+        ),
+        f"its variable {', '.join(sorted(hidden))} would replace the session's": hidden,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+def statements(tree: scopes.Function, definition: Definition) -> str:
+    """The last is the result, as an expression."""
+    if isinstance(tree, ast.Lambda):
+        return ast.unparse(tree.body)
+    *body, last = tree.body
+    returned = last.value if isinstance(last, ast.Return) else None
+    if not isinstance(last, ast.Return):
+        body.append(last)
+    if body and ast.get_docstring(tree) is not None:
+        del body[0]
+    text, original = definition.source.text, definition.node
+    parts = []
+    if body:
+        lines = text.split("\n")
+        start = body[0].lineno if hasattr(body[0], "lineno") else original.lineno
+        while lines[start - 2].lstrip().startswith("#"):
+            start -= 1
+        typed = copies.lines_of(text, start, getattr(body[-1], "end_lineno", None))
+        parts.append(copies.as_typed(typed, body))
+    parts.append(ast.unparse(returned) if returned else "None")
+    return "\n".join(parts)
+
+
+def default_of(tree: scopes.Function, name: str) -> str:
+    given = tree.args
+    positional = [*given.posonlyargs, *given.args][::-1]
+    pairs = (
+        *zip(positional, given.defaults[::-1], strict=False),
+        *zip(given.kwonlyargs, given.kw_defaults, strict=True),
+    )
+    return next(ast.unparse(value) for arg, value in pairs if arg.arg == name and value)

@@ -1,0 +1,87 @@
+"""Finding a node by what a user calls it."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+from dataclasses import dataclass
+
+from kedro.framework.project import pipelines
+from kedro.pipeline.node import Node
+
+from kedro_steelcap.errors import NodeError
+
+
+@dataclass(frozen=True)
+class Found:
+    node: Node
+    pipeline: str
+    shares_name: bool
+    """Another pipeline has a different node of this name."""
+
+
+def all_nodes() -> dict[Node, str]:
+    """Each node, and the first pipeline that has it."""
+    if hasattr(pipelines, "set_requested"):
+        # After a run of one pipeline, Kedro would know only that one.
+        pipelines.set_requested(None)
+    found: dict[Node, str] = {}
+    for name in sorted(pipelines, key=lambda name: name != "__default__"):
+        for node in pipelines[name].nodes:
+            found.setdefault(node, name)
+    return found
+
+
+def names_of(node: Node) -> list[str]:
+    """Its full name first."""
+    parts = node.name.split(".")
+    function = node.func
+    while isinstance(function, functools.partial):
+        function = function.func
+    own = getattr(function, "__name__", type(function).__name__)
+    return [*(".".join(parts[start:]) for start in range(len(parts))), own]
+
+
+def find(name: str, pipeline: str | None = None) -> Found:
+    everywhere = all_nodes()
+    if pipeline is not None and pipeline not in pipelines:
+        raise NodeError(f"There is no pipeline '{pipeline}'. {_list(list(pipelines))}")
+    nodes = (
+        everywhere
+        if pipeline is None
+        else dict.fromkeys(pipelines[pipeline].nodes, pipeline)
+    )
+    matches = [node for node in nodes if node.name == name] or [
+        node for node in nodes if name in names_of(node)
+    ]
+    if not matches:
+        known = {alias: node.name for node in nodes for alias in names_of(node)}
+        close = [known[alias] for alias in difflib.get_close_matches(name, known, 8)]
+        raise NodeError(
+            f"No node is called '{name}'. {_list(close or list(known.values()))}"
+        )
+    if len(matches) > 1:
+        repeats = len({node.name for node in matches}) < len(matches)
+        shown = [
+            f"{n.name} --pipeline {nodes[n]}" if repeats else n.name for n in matches
+        ]
+        raise NodeError(f"'{name}' could be several nodes. {_list(shown)}")
+    [node] = matches
+    return Found(node, nodes[node], sum(n.name == node.name for n in everywhere) > 1)
+
+
+def producer_of(dataset: str, pipeline: str) -> Node | None:
+    """In the node's own pipeline if it has one, else in any other."""
+    wanted = dataset.partition("@")[0]
+    for node in (*pipelines[pipeline].nodes, *all_nodes()):
+        if any(output.partition("@")[0] == wanted for output in node.outputs):
+            return node
+    return None
+
+
+def _list(names: list[str]) -> str:
+    unique = sorted(set(names))
+    more = f", and {len(unique) - 20} more" if len(unique) > 20 else ""
+    return (
+        f"Choose from: {', '.join(unique[:20])}{more}" if unique else "There are none."
+    )

@@ -1,0 +1,74 @@
+"""`%debug_node`. Kedro's extension imports this module, through an entry point."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from IPython.core.error import UsageError
+from IPython.core.getipython import get_ipython
+from IPython.core.magic_arguments import argument, magic_arguments, parse_argstring
+
+from kedro_steelcap.debug import lookup
+from kedro_steelcap.debug.cell import Request, inputs_for, parts_for
+from kedro_steelcap.errors import SteelcapError
+
+_OPTIONS = ("--inline", "--pdb", "--failure", "--pipeline", "--print")
+
+
+@magic_arguments()
+@argument(
+    "name", nargs="?", help="The node or its function; by default the last failure."
+)
+@argument("--inline", action="store_true", help="Lay the body out as statements.")
+@argument("--pdb", action="store_true", help="Stop in the debugger at the failure.")
+@argument("--failure", action="store_true", help="Use the inputs that NAME failed on.")
+@argument("--pipeline", help="Where two pipelines have a node of this name.")
+@argument("--print", action="store_true", help="Print the code as well.")
+def debug_node(line: str, local_ns: Any = None) -> None:
+    """Put a node's inputs, code and call in the next cell."""
+    given = parse_argstring(debug_node, line)
+    shell: Any = get_ipython()
+    if (catalog := shell.user_ns.get("catalog")) is None:
+        raise UsageError("No Kedro project is loaded. Run %reload_kedro PATH first.")
+    name = given.name and given.name.strip("'\"")
+    request = Request(name, given.pipeline, given.failure, given.inline, given.pdb)
+    try:
+        code = "\n\n".join(parts_for(request, inputs_for(request, catalog)))
+    except SteelcapError as error:
+        raise UsageError(error.message) from None
+    shell.set_next_input(code)
+    if given.print or not _can_make_a_cell(shell):
+        print(code)
+
+
+def load(shell: Any) -> None:
+    if "catalog" not in shell.user_ns:
+        shell.extension_manager.load_extension("kedro.ipython")
+    shell.register_magic_function(debug_node)
+    _offer_completion(shell)
+
+
+def _can_make_a_cell(shell: Any) -> bool:
+    if "DATABRICKS_RUNTIME_VERSION" in os.environ:
+        return False
+    if hasattr(shell, "kernel"):
+        # A client that nobody sits at, such as nbconvert, allows no input.
+        return bool(shell.get_parent().get("content", {}).get("allow_stdin"))
+    return getattr(shell, "pt_app", None) is not None
+
+
+def _complete(shell: Any, event: Any) -> list[str]:
+    if event.symbol.startswith("-"):
+        return list(_OPTIONS)
+    names = {name for node in lookup.all_nodes() for name in lookup.names_of(node)}
+    return sorted(names - {"<lambda>"})
+
+
+def _offer_completion(shell: Any) -> None:
+    shell.set_hook("complete_command", _complete, str_key="%debug_node")
+
+
+# Kedro registers the magic alone, and calls nothing of ours.
+if _shell := get_ipython():
+    _offer_completion(_shell)

@@ -1,0 +1,187 @@
+"""What a module's text says about its names, checked against the live module."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import sys
+from collections.abc import Iterator
+from importlib.util import resolve_name
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from kedro_steelcap.code import scopes
+from kedro_steelcap.code.sources import (
+    Definition,
+    definition_of,
+    is_project_function,
+    source_of,
+)
+
+Namespace = dict[str, Any]
+_MISSING = object()
+
+
+def import_of(
+    value: object, home: Namespace | None, name: str
+) -> tuple[str, str] | None:
+    """A module and a name in it that give this very object; the project's way first."""
+    ways = [
+        (_absolute(statement, home), alias.name if alias.name != "*" else name)
+        for statement in _statements(home)
+        if home and isinstance(statement, ast.ImportFrom)
+        for alias in statement.names
+        if scopes.bound_by(alias) in (name, "*")
+    ]
+    module, own = getattr(value, "__module__", None), getattr(value, "__name__", None)
+    if isinstance(module, str) and isinstance(own, str):
+        # The package that shows it, before the private module that defines it.
+        public = itertools.takewhile(lambda part: part[:1] != "_", module.split("."))
+        shown = ".".join(public)
+        ways += [(shown.partition(".")[0], own), (shown, own), (module, own)]
+    if home:
+        ways.append((str(home.get("__name__")), name))
+    for module, attribute in ways:
+        found = getattr(sys.modules.get(module), "__dict__", {}).get(
+            attribute, _MISSING
+        )
+        if found is value and module != "__main__" and attribute.isidentifier():
+            return module, attribute
+    return None
+
+
+def submodule_imports(home: Namespace | None, name: str) -> list[str]:
+    """Such as `import xml.dom`, which binds `xml`."""
+    return [
+        f"import {alias.name}"
+        for statement in _statements(home)
+        if isinstance(statement, ast.Import)
+        for alias in statement.names
+        if not alias.asname
+        and alias.name.startswith(f"{name}.")
+        and alias.name in sys.modules
+    ]
+
+
+def typed_constant(home: Namespace | None, name: str, value: object) -> str | None:
+    """The literal that the module gives the name, if that is still its value."""
+    source = source_of(home.get("__file__") or "") if home else None
+    for statement in _statements(home):
+        if (
+            source
+            and isinstance(statement, ast.Assign | ast.AnnAssign)
+            and statement.value
+        ):
+            targets = getattr(statement, "targets", None) or [statement.target]  # type: ignore[union-attr]
+            if name in map(scopes.bound_by, targets) and is_literal(
+                statement.value, value
+            ):
+                typed = ast.get_source_segment(source.text, statement.value) or ""
+                return typed if typed[-1:] in ")]}" or "\n" not in typed else None
+    return None
+
+
+def is_literal(expression: ast.expr, value: object) -> bool:
+    try:
+        return repr(ast.literal_eval(expression)) == repr(value)
+    except (ValueError, TypeError):
+        return False
+
+
+def is_shared_state(home: Namespace | None, name: str) -> bool:
+    """Whether code that stays in the module may use this container too."""
+    if home is None:
+        return False
+    statements = list(_statements(home))
+    in_classes = (
+        reference.node.id
+        for statement in statements
+        if isinstance(statement, ast.ClassDef)
+        for reference in scopes.references(statement)
+    )
+    assigned = (
+        s.id for s in statements if isinstance(s, ast.Name) and scopes.bound_by(s)
+    )
+    return name in in_classes or name not in assigned
+
+
+class Decorated(NamedTuple):
+    function: FunctionType
+    definition: Definition
+    path: str
+    """From the decorated object to the function."""
+
+
+def decorated(value: object) -> Decorated | None:
+    """The function under a module's decorators, if running them again is harmless."""
+    for function, path in _wrapped_in(value, "", depth=6):
+        if not is_project_function(function):
+            continue
+        name, home = function.__code__.co_name, function.__globals__
+        if function is value or home.get(name) is not value:
+            continue
+        definition = definition_of(function)
+        if definition is None or definition.parents:
+            return None
+        statements = list(_statements(home))
+        is_touched = any(
+            isinstance(node, ast.Attribute) and ast.unparse(node.value) == name
+            for node in statements
+        )
+        decorators = getattr(definition.node, "decorator_list", [])
+        is_bound_once = list(map(scopes.bound_by, statements)).count(name) == 1
+        if decorators and is_bound_once and not is_touched:
+            return (
+                None
+                if _keep_a_register(decorators, home)
+                else Decorated(function, definition, path)
+            )
+    return None
+
+
+def _keep_a_register(decorators: list[ast.expr], home: Namespace) -> bool:
+    """Whether one may be `@registry.add`, or a function that fills a container."""
+    for decorator in decorators:
+        for reference in scopes.references(decorator):
+            value: Any = home.get(reference.node.id)
+            if is_project_function(value) and (definition := definition_of(value)):
+                names = (each.node.id for each in scopes.references(definition.node))
+                used = map(value.__globals__.get, names)
+                if any(isinstance(each, list | dict | set) for each in used):
+                    return True
+            elif not isinstance(value, ModuleType) and ast.unparse(
+                decorator
+            ).startswith(f"{reference.node.id}."):
+                return True
+    return False
+
+
+def _wrapped_in(value: Any, path: str, depth: int) -> Iterator[tuple[Any, str]]:
+    yield value, path
+    if not depth or isinstance(value, type):
+        return
+    inside = {f".{key}": item for key, item in getattr(value, "__dict__", {}).items()}
+    for place, cell in (
+        enumerate(value.__closure__ or ()) if isinstance(value, FunctionType) else ()
+    ):
+        inside[f".__closure__[{place}].cell_contents"] = content_of(cell)
+    for step, inner in inside.items():
+        if callable(inner):
+            yield from _wrapped_in(inner, path + step, depth - 1)
+
+
+def content_of(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # a variable that was never given a value
+        return None
+
+
+def _statements(home: Namespace | None) -> Iterator[ast.AST]:
+    source = source_of(home.get("__file__") or "") if home else None
+    return scopes.same_scope(source.tree.body if source else ())
+
+
+def _absolute(statement: ast.ImportFrom, home: Namespace) -> str:
+    relative = "." * statement.level + (statement.module or "")
+    return resolve_name(relative, home.get("__package__"))

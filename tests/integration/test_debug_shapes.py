@@ -1,0 +1,126 @@
+"""The generated cell against `node.run`, for many ways to write a node."""
+
+import ast
+import inspect
+
+import pytest
+from kedro.framework.project import pipelines
+
+from tests.support.project import Project, tree
+from tests.support.shapes.functions import SHAPES
+from tests.support.shell import Shell
+
+NUMBERS = {"a": 2, "b": 3, "c": 5, "space.dotted": 7, "t@json": 11, "2 b": 13}
+REGISTRY = """
+from kedro.pipeline import Pipeline, node
+from tests.support.shapes.functions import SHAPES
+
+def register_pipelines():
+    nodes = [node(*how, f"{n}_out", name=f"{n}_node") for n, how in SHAPES.items()]
+    return {"__default__": Pipeline(nodes)}
+"""
+# Those whose result depends on the helper `_bump`, which the cell lets a user edit.
+WITH_HELPER = """with_helper two_modules dispatches decorated stacked cached in_register
+    class_decorated rebound stream named_lambda lambda closure wrapped_twice method
+    callable_object class_method static_method partial_of_method"""
+
+
+def make_shapes_project(folder, monkeypatch):
+    entries = {
+        name: {"type": "json.JSONDataset", "filepath": f"data/{number}.json"}
+        for name, number in NUMBERS.items()
+    }
+    project = Project(folder, monkeypatch, entries, "")
+    for number in NUMBERS.values():
+        project.write(f"data/{number}.json", str(number))
+    parameters = "{list: [1, 2], deep: {key: 4}, words: [x, y]}"
+    project.write("conf/base/parameters.yml", parameters)
+    project.write("src/demo/pipeline_registry.py", REGISTRY)
+    return project
+
+
+@pytest.fixture(scope="module")
+def opened(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("IPYTHONDIR", str(tmp_path_factory.mktemp("ipython")))
+        project = make_shapes_project(tmp_path_factory.mktemp("project"), patch)
+        shell = Shell(project)
+        yield project, shell
+        shell.close()
+
+
+@pytest.fixture
+def shell(opened):
+    """With none of the names that an earlier cell defined."""
+    shell = opened[1]
+    before = dict(shell.names)
+    yield shell
+    for name in set(shell.names) - set(before):
+        del shell.names[name]
+    shell.ipython.compile.reset_compiler_flags()
+
+
+def real_result(shell, shape):
+    [node] = pipelines["__default__"].only_nodes(f"{shape}_node").nodes
+    catalog = shell.names["catalog"]
+    [result] = node.run({name: catalog.load(name) for name in node.inputs}).values()
+    return list(result) if inspect.isgenerator(result) else result
+
+
+@pytest.mark.parametrize("option", ["", "--inline", "--pdb"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_cell_gives_the_nodes_result(opened, shell, shape, option):
+    catalog, data = shell.names["catalog"], tree(opened[0].data, branches=True)
+    code = shell.cell(f"{shape}_node {option}")
+
+    assert shell.run(code) == real_result(shell, shape), code
+    assert shell.run(code) == real_result(shell, shape), code
+    assert isinstance(ast.parse(code).body[-1], ast.Expr)
+    assert shell.names["catalog"] is catalog
+    assert tree(opened[0].data, branches=True) == data
+
+
+@pytest.mark.parametrize("shape", WITH_HELPER.split())
+def test_editing_a_helper_changes_the_result(shell, shape):
+    code = shell.cell(f"{shape}_node")
+    expected = real_result(shell, shape)
+    assert shell.run(code.replace("value + 1", "value + 2")) != expected, code
+    assert real_result(shell, shape) == expected
+
+
+def test_the_cell_reads_as_it_was_written(shell):
+    assert shell.cell("with_helper_node") == (
+        "# Node with_helper_node. Running this saves nothing.\n\n"
+        'value = catalog.load("a")\n\n'
+        "FACTOR = 10\n\n"
+        "def _bump(value):\n    # Adds one.\n    return value + 1\n\n"
+        "def with_helper(value):\n"
+        "    bumped = _bump(value)  # the helper\n"
+        "    return bumped * FACTOR\n\n"
+        "with_helper(value)"
+    )
+
+
+def test_inline_leaves_the_variables_to_read(shell):
+    code = shell.cell("with_helper_node --inline")
+    assert code.endswith("bumped = _bump(value)  # the helper\nbumped * FACTOR")
+    assert (shell.run(code), shell.names["bumped"]) == (30, 3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "reason"),
+    [
+        ("early_return", "it returns early"),
+        ("stream", "it is a generator"),
+        ("decorated", "it is decorated"),
+        ("recursive", "it calls itself"),
+        ("writes_global", "it uses global"),
+        ("shadows_catalog", "its variable catalog, context would replace"),
+        ("builtin_names", "its variable sum would replace"),
+        ("builtin", "its source is not in the cell"),
+    ],
+)
+def test_inline_says_why_it_keeps_a_function(shell, shape, reason):
+    assert f"# The function is kept, because {reason}" in shell.cell(
+        f"{shape}_node --inline"
+    )

@@ -1,0 +1,27 @@
+"""A real IPython shell on a project."""
+
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+
+class Shell:
+    def __init__(self, project, extension="kedro_steelcap"):
+        project.activate()
+        InteractiveShell.clear_instance()
+        config = Config({"HistoryManager": {"enabled": False}})
+        self.ipython = InteractiveShell.instance(config=config)
+        self.names = self.ipython.user_ns
+        self.ipython.run_line_magic("load_ext", extension)
+
+    def close(self):
+        self.ipython.restore_sys_module_state()
+        InteractiveShell.clear_instance()
+
+    def cell(self, line=""):
+        self.ipython.run_line_magic("debug_node", line)
+        return self.ipython.rl_next_input
+
+    def run(self, code):
+        outcome = self.ipython.run_cell(code)
+        outcome.raise_error()
+        return outcome.result
