@@ -1,0 +1,100 @@
+// The side panel's three contents: one dataset, search results, and the overview.
+
+const READS = {
+  branch: "the branch's copy",
+  trunk: "the trunk's copy",
+  both: "the branch's copy over the trunk's",
+  shared: "one copy for all branches",
+};
+const KINDS = { memory: "in memory", external: "external" };
+
+function details(dataset, choose) {
+  const { columns, commit, time, rows, size } = dataset;
+  const parameters = Object.entries(dataset.parameters).map(([key, value]) =>
+    element("li", "", element("bdi", "", key), value === null ? " (hash only)" : ` = ${value}`),
+  );
+  return [
+    element("h2", "", element("bdi", "", dataset.name)),
+    ...marksOf(dataset).map(explained),
+    element("ul", "reasons", ...dataset.reasons.map(reason)),
+    element("p", "", dataset.note ?? ""),
+    facts({
+      State: dataset.state === "fresh" ? "fresh" : null,
+      Kind: KINDS[dataset.kind],
+      Node: dataset.node,
+      Branch: dataset.branch,
+      Commit: commit && commit.slice(0, 10) + (dataset.dirty ? " with uncommitted edits" : ""),
+      Author: dataset.author,
+      Time: time && localTime(time),
+      Rows: rows?.toLocaleString("en"),
+      Size: size === null ? null : bytes(size),
+      Reads: READS[dataset.reads],
+      Version: dataset.version,
+      Location: dataset.location,
+    }),
+    ...section("Made from", links(dataset.before, choose)),
+    ...section("Used by", links(dataset.after, choose)),
+    ...section("Parameters", parameters),
+    ...section("Columns", (columns ?? []).map((name) => element("li", "column", name))),
+  ];
+}
+
+function results(found, choose) {
+  if (!found.length) return [element("h2", "", "Nothing found")];
+  return [
+    element("h2", "", `${counted(found.length, "dataset")} found`),
+    element("ul", "", ...links(found, choose)),
+  ];
+}
+
+function overview(datasets, choose) {
+  const marked = MARKS.flatMap((mark) => {
+    const members = datasets.filter(mark.holds);
+    if (!members.length) return [];
+    const summary = element("summary", "", badge(mark), ` ${members.length}. ${mark.meaning}`);
+    const group = element("details", "", summary, element("ul", "", ...links(members, choose)));
+    group.open = members.length <= 8;
+    return [group];
+  });
+  const hint = datasets.length ? "Select one to see how it was made." : "";
+  return [element("h2", "", counted(datasets.length, "dataset")), element("p", "", hint), ...marked];
+}
+
+const explained = (mark) => element("p", "", badge(mark), ` ${mark.meaning}`);
+
+/** A reason has its names between backticks. */
+function reason(text) {
+  const parts = text.split(/`([^`]+)`/);
+  return element("li", "", ...parts.map((part, n) => (n % 2 ? element("code", "", part) : part)));
+}
+
+function facts(values) {
+  const known = Object.entries(values).filter(([, value]) => value);
+  const row = ([label, value]) => [element("dt", "", label), element("dd", "", value)];
+  return element("dl", "", ...known.flatMap(row));
+}
+
+function section(title, items) {
+  if (!items.length) return [];
+  return [element("h3", "", `${title} (${items.length})`), element("ul", "", ...items)];
+}
+
+function links(datasets, choose) {
+  return datasets.map((dataset) => {
+    const button = element("button", "link", element("bdi", "name", dataset.name));
+    button.append(...marksOf(dataset).map(badge));
+    button.onclick = () => choose(dataset);
+    return element("li", "", button);
+  });
+}
+
+function localTime(iso) {
+  const time = new Date(iso);
+  return isNaN(time) ? iso : time.toLocaleString([], { dateStyle: "medium", timeStyle: "long" });
+}
+
+function bytes(size) {
+  if (size < 1000) return counted(size, "byte");
+  const power = Math.min(4, Math.floor(Math.log10(size) / 3));
+  return `${(size / 1000 ** power).toFixed(1)} ${"kMGT"[power - 1]}B`;
+}
