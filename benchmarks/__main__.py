@@ -6,16 +6,25 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, operations, requests
+from benchmarks import build, commands, operations, requests
 
 
 def main() -> None:
     """Print each benchmark's table."""
-    parts = {"commands": commands, "operations": operations, "requests": requests}
+    parts = {
+        "commands": commands,
+        "operations": operations,
+        "requests": requests,
+        "build": build,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--raw", type=Path, help="a folder of spaceflights raw files")
     parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--dvc", default="dvc", help="the DVC program to compare with")
+    parser.add_argument(
+        "--nodes", type=int, nargs="*", default=[1000, 10000], help="sizes to plan"
+    )
     arguments = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.update(DO_NOT_TRACK="1", AWS_EC2_METADATA_DISABLED="true")
