@@ -74,8 +74,8 @@ def types(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after `--` go to pytest."""
-    install_dev(session, "--group=stores")
-    run_pytest(session, *CORE_TESTS, "tests/stores", "tests/template")
+    install_dev(session, "--group=stores", "--group=browser")
+    run_pytest(session, *CORE_TESTS, "tests/stores", "tests/browser", "tests/template")
 
 
 @nox.session
@@ -123,7 +123,12 @@ def smoke(session: nox.Session, installer: str, answers: dict[str, str]) -> None
 def benchmarks(session: nox.Session) -> None:
     """Measure the cost beside plain Kedro. Arguments after `--` are passed on."""
     install_dev(session, "--group=stores")
-    session.run("python", "-m", "benchmarks", *session.posargs)
+    # DVC gets an environment of its own, where its pins change nothing of ours.
+    rivals = Path(session.create_tmp(), "rivals").resolve()
+    session.run("uv", "venv", "--quiet", "--allow-existing", rivals)
+    session.run("uv", "pip", "install", "--quiet", "--python", rivals, "--group=rivals")
+    dvc = rivals / ("Scripts" if os.name == "nt" else "bin") / "dvc"
+    session.run("python", "-m", "benchmarks", f"--dvc={dvc}", *session.posargs)
 
 
 @nox.session

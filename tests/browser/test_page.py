@@ -111,7 +111,7 @@ def test_two_copies_of_one_name_stay_apart(show):
     page = show(graph(old, dataset("raw"), dataset("out", "raw@1"), root="out"))
 
     assert names(page) == ["raw", "raw", "out"]
-    assert page.locator("#panel .link").all_text_contents() == ["rawreplaced"]
+    assert page.locator("#panel .link").inner_text().split() == ["raw", "replaced"]
 
 
 def test_search_finds_names_nodes_columns_and_marks(show):

@@ -133,7 +133,7 @@ class Drawing {
 function boxFor(dataset) {
   const marks = marksOf(dataset);
   const rows = dataset.rows === null ? "" : counted(dataset.rows, "row");
-  const caption = KINDS[dataset.kind] ?? (marks.length ? "" : rows || "stored");
+  const caption = KINDS[dataset.kind] ?? (marks.length ? "" : origin(dataset) || rows || "stored");
   const button = element(
     "button",
     ["box", dataset.kind, ...marks.map((mark) => mark.word)].join(" "),

@@ -3,7 +3,10 @@
 /** The datasets, each with the datasets before and after it. */
 function link(records) {
   const byId = new Map(records.map((record) => [record.id, { ...record, after: [] }]));
+  const copies = new Map();
+  for (const { name } of records) copies.set(name, (copies.get(name) ?? 0) + 1);
   for (const dataset of byId.values()) {
+    dataset.hasNamesake = copies.get(dataset.name) > 1;
     dataset.before = [...new Set(dataset.inputs)].flatMap((id) => byId.get(id) ?? []);
     for (const input of dataset.before) input.after.push(dataset);
   }

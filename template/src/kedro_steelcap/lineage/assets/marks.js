@@ -40,6 +40,12 @@ const MARKS = [
 
 const marksOf = (dataset) => MARKS.filter((mark) => mark.holds(dataset));
 
+/** What tells a dataset from another of its name, where no mark does. */
+function origin(dataset) {
+  const needed = dataset.hasNamesake && dataset.branch && !marksOf(dataset).length;
+  return needed ? `from ${dataset.branch}` : "";
+}
+
 /** Strings among the children become text, never markup. */
 function element(tag, className, ...children) {
   const made = document.createElement(tag);

@@ -51,8 +51,9 @@ function overview(datasets, choose) {
   const marked = MARKS.flatMap((mark) => {
     const members = datasets.filter(mark.holds);
     if (!members.length) return [];
-    const summary = element("summary", "", badge(mark), ` ${members.length}. ${mark.meaning}`);
-    const group = element("details", "", summary, element("ul", "", ...links(members, choose)));
+    const summary = element("summary", "", `${members.length.toLocaleString("en")} `, badge(mark));
+    const list = element("ul", "", ...links(members, choose));
+    const group = element("details", "", summary, element("p", "", mark.meaning), list);
     group.open = members.length <= 8;
     return [group];
   });
@@ -82,7 +83,7 @@ function section(title, items) {
 function links(datasets, choose) {
   return datasets.map((dataset) => {
     const button = element("button", "link", element("bdi", "name", dataset.name));
-    button.append(...marksOf(dataset).map(badge));
+    button.append(...marksOf(dataset).map(badge), element("span", "caption", origin(dataset)));
     button.onclick = () => choose(dataset);
     return element("li", "", button);
   });
