@@ -180,6 +180,42 @@ def test_a_whole_bucket_cannot_be_an_entry_around_others(make_clone, bucket):
         project.load("all")
 
 
+def test_a_plan_downloads_no_object_and_sees_changes(make_clone, s3_server, bucket):
+    mine, theirs = make_clone("mine"), make_clone("theirs")
+    for clone in (mine, theirs):
+        clone.set_nodes(
+            'node(nodes.shout, "raw", "model"), node(nodes.same, "model", "out")'
+        )
+    s3_server.put(f"{bucket}/01/raw.txt", b"raw")
+    mine.cli("build")
+    s3_server.requests.clear()
+
+    assert "Nothing to run" in theirs.cli("plan")
+    assert not [
+        t for method, t in s3_server.requests if method == "GET" and t.endswith(".txt?")
+    ]
+    s3_server.put(f"{bucket}/01/raw.txt", b"RAW")
+    s3_server.put(f"{bucket}/04/out.txt", b"bad")
+    assert "`raw` changed on main" in theirs.cli("plan")
+    assert "`out` was altered" in theirs.cli("plan")
+    theirs.cli("build")
+    assert mine.load("out") == "RAW"
+
+
+def test_two_writers_at_once_leave_an_object_untrusted(make_clone, s3_server):
+    project = make_clone()
+    mine, theirs = project.catalog(), project.catalog()
+
+    def chunks():
+        yield "mine"
+        theirs.save("a", "theirs")
+
+    with pytest.raises(UnfinishedError, match="Something else wrote"):
+        project.run(node(chunks, None, "a"))
+    with pytest.raises(UnfinishedError):
+        mine.load("a")
+
+
 class TestRequests:
     @pytest.fixture
     def count(self, s3_server):

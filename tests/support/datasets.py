@@ -208,3 +208,21 @@ class ReplacesModel:
     @hook_impl
     def before_node_run(self, inputs):
         return {"model": "from a hook"} if "model" in inputs else None
+
+
+class Witness:
+    def _note(self, event):
+        with open("calls.log", "a") as log:
+            log.write(f"{event} ")
+
+    @hook_impl
+    def before_pipeline_run(self):
+        self._note("start")
+
+    @hook_impl
+    def before_dataset_loaded(self, dataset_name):
+        self._note(f"load:{dataset_name}")
+
+    @hook_impl
+    def after_pipeline_run(self):
+        self._note("end")

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import linecache
 import os
 import subprocess
 import sys
@@ -69,7 +70,7 @@ class Project:
         self.write(f"src/{name}/__init__.py", "")
         self.write("conf/base/parameters.yml", "")
         self.write("conf/local/credentials.yml", yaml.safe_dump(credentials or {}))
-        self.write(".gitignore", "data\n__pycache__\n")
+        self.write(".gitignore", "data\n__pycache__\n*.log\n")
         self.set_nodes("")
         self.set_catalog(catalog)
         self.set_hook(hook)
@@ -82,6 +83,10 @@ class Project:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(content, encoding="utf-8")
         return file
+
+    def edit(self, name, old, new):
+        assert old in self.read(name)
+        self.write(name, self.read(name).replace(old, new))
 
     def read(self, name):
         return (self.path / name).read_text(encoding="utf-8")
@@ -131,6 +136,7 @@ class Project:
         for module in [m for m in sys.modules if m.partition(".")[0] == self.name]:
             del sys.modules[module]
         importlib.invalidate_caches()
+        linecache.clearcache()
         LOGGING.configure(
             {"version": 1, "disable_existing_loggers": False, "loggers": {}}
         )
@@ -152,6 +158,11 @@ class Project:
     def run(self, *nodes, **options):
         self.activate()
         pipelines["__default__"] = Pipeline(nodes)
+        with KedroSession.create(self.path) as session:
+            return session.run(**options)
+
+    def run_registered(self, **options):
+        self.activate()
         with KedroSession.create(self.path) as session:
             return session.run(**options)
 

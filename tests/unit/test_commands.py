@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from datetime import datetime, timezone
 
 import pytest
@@ -50,7 +51,7 @@ def test_status_shows_which_copy_is_read(project):
     }
     output = project.cli("branch", "status")
     assert "On branch 'feature/x'" in output
-    assert "trunk    data/01/raw.txt" in output
+    assert re.search(r"raw +trunk +data/01/raw.txt", output)
 
 
 def test_list_shows_size_and_last_write(project):

@@ -74,8 +74,10 @@ class Steelcap:
     @hook_impl(specname="before_pipeline_run", trylast=True)
     def after_other_hooks(self, pipeline: Pipeline, catalog: DataCatalog) -> None:
         from kedro_steelcap.branches import runs
+        from kedro_steelcap.build import recording
 
         runs.prepare(pipeline, catalog)
+        recording.start(pipeline, catalog)
 
     @hook_impl(hookwrapper=True)
     def before_node_run(
@@ -97,10 +99,12 @@ class Steelcap:
         run_id: str,
     ) -> None:
         from kedro_steelcap.branches import runs
+        from kedro_steelcap.build import recording
         from kedro_steelcap.debug import capture
 
+        made = recording.made_by(node, catalog, outputs, run_id)
         capture.watch_chunks(node, catalog, inputs, outputs, run_id)
-        runs.expect_outputs(node, catalog, outputs, run_id)
+        runs.expect_outputs(node, catalog, outputs, run_id, made)
 
     @hook_impl(tryfirst=True)
     def on_node_error(
@@ -128,4 +132,5 @@ class Steelcap:
         from kedro_steelcap.debug import capture
 
         self.after_pipeline_run(catalog)
-        capture.hint(catalog, run_params.get("run_id"))
+        # Kedro 1.0 has the second name.
+        capture.hint(catalog, run_params.get("run_id", run_params.get("session_id")))

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import kedro
 from kedro.io import AbstractDataset, AbstractVersionedDataset, Version
 from kedro.io.data_catalog import _LazyDataset
+from kedro.utils import load_obj
 
 Dataset = AbstractDataset[Any, Any]
 Value = TypeVar("Value")
@@ -190,3 +191,19 @@ def hands_out_its_own(dataset: Dataset) -> bool:
 def catalog_at(context: Any, load_versions: dict[str, str]) -> Any:
     """`context.catalog` takes no versions."""
     return context._get_catalog(load_versions=load_versions)
+
+
+def declared_outputs(node: Any) -> object:
+    """`node.outputs` does not say which keys of a returned dict they are."""
+    return node._outputs
+
+
+def load_and_save_arguments(dataset: Dataset) -> list[object]:
+    """With the class's defaults, and whatever a hook has changed in them."""
+    return [vars(dataset).get(name) for name in ("_load_args", "_save_args")]
+
+
+def validator_of(catalog: Any, name: str) -> list[object] | None:
+    """Its settings and class, as it may change the data. The public way copies all."""
+    spec = getattr(catalog, "_validator_specs", {}).get(name)
+    return None if spec is None else [spec.to_config(), load_obj(spec.class_path)]

@@ -91,6 +91,10 @@ class BranchCatalog(_Base):
             self.get(name, version=Version(version, None) if version else None)
         )
 
+    def recipe(self, name: str) -> Recipe:
+        """Of a dataset that has no overlay."""
+        return Recipe.of_dataset(self[name])
+
     def entries(self, used: Iterable[str]) -> dict[str, dict[str, Any]]:
         """The config of each entry, and of each used name that a factory matches."""
         resolver = self.config_resolver

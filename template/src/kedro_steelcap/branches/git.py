@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import getpass
 import os
+import re
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 _HEADS = "refs/heads/"
 
@@ -77,6 +81,25 @@ def inspect_checkout(project: Path, trunk: str | None) -> Checkout:
     names_it = head.strip() == f"ref: {_HEADS}{branch}".encode(errors="surrogateescape")
     head_file = git_dir / "HEAD" if names_it else None
     return Checkout(branch=branch, head_file=head_file, head=head)
+
+
+def signature(project: Path) -> dict[str, Any]:
+    """The `commit`, whether the checkout is `dirty`, and the `author`, where known."""
+    found: dict[str, Any] = {}
+    with suppress(GitError):
+        status = run_git(
+            project, "--no-optional-locks", "status", "--porcelain=v2", "--branch"
+        )
+        commit = re.search(r"^# branch\.oid ([0-9a-f]+)$", status, re.MULTILINE)
+        found["commit"] = commit and commit[1]
+        found["dirty"] = any(line[:1] != "#" for line in status.split("\n"))
+    with suppress(GitError):
+        found["author"] = os.environ.get("GIT_AUTHOR_NAME") or run_git(
+            project, "config", "user.name"
+        )
+    with suppress(OSError, KeyError, ImportError):
+        found.setdefault("author", getpass.getuser())
+    return found
 
 
 def _branch_in_rebase(git_dir: Path) -> str | None:

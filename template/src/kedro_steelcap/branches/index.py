@@ -44,8 +44,13 @@ class Index:
     project: str
     _noted: set[Entry] = field(default_factory=set)
 
+    expected: set[Entry] = field(default_factory=set)
+    """A run's outputs, which its first new save notes all at once."""
+
     def add(self, branch: str, entries: Iterable[Entry]) -> None:
-        new = sorted(set(entries) - self._noted)
+        if not (unnoted := set(entries) - self._noted):
+            return
+        new = sorted(unnoted | (self.expected - self._noted))
         for start in range(0, len(new), _ENTRIES_A_NOTE):
             batch = new[start : start + _ENTRIES_A_NOTE]
             document = {

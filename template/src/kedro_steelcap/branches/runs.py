@@ -14,6 +14,7 @@ from kedro_steelcap.branches.current import Reach
 from kedro_steelcap.branches.moves import check_not_moved
 from kedro_steelcap.branches.overlays.base import Overlay, Writer, log
 from kedro_steelcap.errors import RefusedError
+from kedro_steelcap.lineage.provenance import Made
 
 
 def start(pipeline: Pipeline, catalog: object) -> None:
@@ -43,7 +44,9 @@ def prepare(pipeline: Pipeline, catalog: object) -> None:
     known = view.index.entries_of(branch)
     outputs = _overlays(isolated, pipeline.all_outputs())
     check_not_moved(_overlays(isolated, pipeline.inputs()), outputs, known, view)
-    view.index.add(branch, filter(None, (output.index_entry() for output in outputs)))
+    view.index.expected = set(
+        filter(None, (output.index_entry() for output in outputs))
+    )
 
 
 def end(catalog: object) -> None:
@@ -60,14 +63,18 @@ def note_replaced_inputs(node: Node, catalog: object, answers: list[Any]) -> Non
 
 
 def expect_outputs(
-    node: Node, catalog: object, outputs: dict[str, Any], run_id: str | None
+    node: Node,
+    catalog: object,
+    outputs: dict[str, Any],
+    run_id: str | None,
+    made: dict[str, Made],
 ) -> None:
     if not isinstance(catalog, BranchCatalog):
         return
     overlays = _overlays(catalog, outputs)
     in_chunks = bool(overlays) and kedro_private.saves_in_chunks(node.func, outputs)
     for overlay in overlays:
-        overlay.expect(Writer(node.name, run_id, in_chunks))
+        overlay.expect(Writer(node.name, run_id, in_chunks, made.get(overlay.name)))
     if in_chunks:
         # Kedro calls no hook when a generator ends or fails.
         outputs.update({name: _watched(outputs[name], overlays) for name in outputs})

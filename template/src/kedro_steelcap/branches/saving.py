@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from kedro_steelcap.branches.layers import Records, over_trunk
 from kedro_steelcap.branches.slots import Slot
@@ -41,8 +42,9 @@ class Save:
         self._is_unchanged: Callable[[], bool] | None = None
         self.moved_files = False
         """Files were put in or taken out of the slot, behind the dataset's back."""
+        self._tag: str | None = None
         if manner.blind:
-            slot.write(mark)
+            self._tag = slot.mark(mark)
         elif slot.branch is None:
             self._begin_on_trunk()
         else:
@@ -68,14 +70,21 @@ class Save:
                     self._close(self._previous)
             raise
 
-    def finish(self) -> Record:
+    @property
+    def slot(self) -> Slot:
+        return self._slot
+
+    def finish(self, **facts: Any) -> Record:
+        record = self._mark.completed(**facts)
+        # One request in place of two. A store that cannot do it takes the long way.
+        if self._tag and self._slot.write_over(self._tag, record):
+            return record
         if not self._is_still_mine():
             self._slot.write(replace(self._mark, id=new_id()))
             raise UnfinishedError(
                 f"Something else wrote or cleaned {self._slot.data} during this save "
                 f"of '{self._mark.dataset}', so it cannot be trusted. Save it again."
             )
-        record = self._mark.completed()
         self._close(record)
         return record
 

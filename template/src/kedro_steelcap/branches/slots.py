@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import Any, Protocol
 
 from kedro_steelcap.branches.names import BRANCHES, LINEAGE, RESERVED, slug
-from kedro_steelcap.errors import RefusedError
+from kedro_steelcap.errors import RefusedError, StoreError
 from kedro_steelcap.lineage.record import MAX_BYTES, Record, decode
 from kedro_steelcap.storage.locations import Location, Parts, Region, overlaps
 
@@ -51,6 +51,14 @@ class Slot(abc.ABC):
     @abc.abstractmethod
     def watch(self) -> Callable[[], bool]:
         """A later test of whether the data has certainly not changed since now."""
+
+    def mark(self, record: Record) -> str | None:
+        """Write it, and give any tag by which `write_over` can recognise it."""
+        self.write(record)
+        return None
+
+    def write_over(self, tag: str, record: Record) -> bool:
+        return False
 
     def stamp(self, record: Record | None) -> object:
         """Differs after each save; None if there is nothing to go by."""
@@ -119,6 +127,16 @@ class FileSlot(Slot):
 
     def write(self, record: Record | None) -> None:
         write_record(self.record_place, record)
+
+    def mark(self, record: Record) -> str | None:
+        return self.record_place.write(record.encode())
+
+    def write_over(self, tag: str, record: Record) -> bool:
+        try:
+            self.record_place.write(record.encode(), over=tag)
+        except StoreError:
+            return False
+        return True
 
     @property
     def counts_by_presence(self) -> bool:

@@ -2,30 +2,60 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 
 from kedro.io import DatasetError
+from kedro.io.core import is_parameter
 
-from kedro_steelcap.branches.adopt import find_overlay, is_in_memory
+from kedro_steelcap.branches.adopt import is_in_memory
 from kedro_steelcap.branches.catalog import BranchCatalog
-from kedro_steelcap.branches.overlays.base import Reading
+from kedro_steelcap.branches.sightings import Sighting
+from kedro_steelcap.errors import store_errors
+from kedro_steelcap.lineage.content import content_of
+from kedro_steelcap.storage.addresses import locate, why_unusable
+from kedro_steelcap.storage.classify import classify
+from kedro_steelcap.storage.families import Files
 
 
-def readings(catalog: BranchCatalog, used: Iterable[str]) -> dict[str, Reading]:
-    """For the catalog's entries, and the used names that a factory gives a dataset."""
+def dataset_names(catalog: BranchCatalog, used: Iterable[str]) -> list[str]:
+    """The catalog's entries, and the used names that a factory gives a dataset."""
     names = {*catalog.keys(), *(name for name in used if name in catalog)}
-    return {
-        name: _reading(catalog, name)
-        for name in sorted(names)
-        if name != "parameters" and not name.startswith("params:")
-    }
+    return sorted(name for name in names if not is_parameter(name))
 
 
-def _reading(catalog: BranchCatalog, name: str) -> Reading:
+def sight(
+    catalog: BranchCatalog,
+    name: str,
+    version: str | None = None,
+    on_trunk: bool = False,
+) -> Sighting:
+    with store_errors("look at", f"'{name}'"):
+        if overlay := catalog.overlay(name, version):
+            return overlay.sight(on_trunk)
+        is_memory = is_in_memory(catalog[name])
+        return Sighting("memory") if is_memory else _shared(catalog, name)
+
+
+def sight_or_error(
+    catalog: BranchCatalog,
+    name: str,
+    version: str | None = None,
+    on_trunk: bool = False,
+) -> Sighting:
     try:
-        dataset = catalog[name]
-        if overlay := find_overlay(dataset):
-            return overlay.reading()
+        return sight(catalog, name, version, on_trunk)
     except DatasetError as error:
-        return Reading("error", note=" ".join(str(error).split()))
-    return Reading("memory" if is_in_memory(dataset) else "shared")
+        return Sighting("error", note=" ".join(str(error).split()))
+
+
+def _shared(catalog: BranchCatalog, name: str) -> Sighting:
+    """It has no record, but a plain file still has content."""
+    recipe, view = catalog.recipe(name), catalog.steelcap
+    family, _ = classify(recipe, view.options.families)
+    if isinstance(family, Files) and family.single_file and not recipe.get("version"):
+        location = locate(os.fspath(recipe.get(family.key)), recipe.arguments)
+        if location and not why_unusable(location) and (files := location.files(True)):
+            content = content_of(view.project_path, (location, files))
+            return Sighting("shared", str(location), content=content)
+    return Sighting("shared")

@@ -9,6 +9,7 @@ from typing import Any
 
 from kedro_steelcap.branches.atlas import Atlas
 from kedro_steelcap.branches.current import Reach
+from kedro_steelcap.branches.git import signature
 from kedro_steelcap.branches.index import Index
 from kedro_steelcap.branches.origin import Origin
 from kedro_steelcap.branches.slots import FileSlot
@@ -36,6 +37,9 @@ class View:
         """What it takes to make this catalog again."""
         self.replaced_inputs: dict[str, set[str]] = {}
         """By node, the inputs that other hooks gave it in place of the catalog's."""
+        self.recorder: Any = None
+        """The run's, which says how each output was made."""
+        self._signature: dict[str, Any] | None = None
         self._store_path = store
         self._store_credentials: Mapping[str, Any] | None = None
 
@@ -63,6 +67,16 @@ class View:
         if self._store_credentials is None:
             store = self.atlas.with_credentials(store)
         return Index(store, self.project)
+
+    @property
+    def branch_name(self) -> str | None:
+        return self.options.trunk if self.branch.is_trunk else self.branch.name
+
+    def sign(self) -> dict[str, Any]:
+        """The commit and author for this catalog's records; git is asked once."""
+        if self._signature is None:
+            self._signature = signature(self.project_path)
+        return self._signature
 
     def slots(self, location: Location) -> tuple[FileSlot | None, FileSlot]:
         """The branch's slot, if this is a branch, and the trunk's."""

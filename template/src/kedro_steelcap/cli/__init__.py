@@ -1,16 +1,15 @@
-"""The commands that Steelcap adds to `kedro`."""
+"""The commands that Steelcap adds to `kedro`, each imported when it is asked for."""
 
-import click
+from kedro.framework.cli.utils import LazyGroup
 
-from kedro_steelcap.cli.branch import branch, clean
-from kedro_steelcap.cli.debug import debug
-
-
-@click.group(name="Steelcap")
-def commands() -> None:
-    pass
-
-
-commands.add_command(branch)
-commands.add_command(debug)
-commands.add_command(clean, name="clean-branch")
+commands = LazyGroup(
+    name="Steelcap",
+    lazy_subcommands={
+        "branch": f"{__name__}.branch.branch",
+        "build": f"{__name__}.build.build",
+        "clean-branch": f"{__name__}.branch.clean",
+        "debug": f"{__name__}.debug.debug",
+        "lineage": f"{__name__}.lineage.lineage",
+        "plan": f"{__name__}.build.plan",
+    },
+)

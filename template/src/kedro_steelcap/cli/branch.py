@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kedro_steelcap.cli.options import env_option, json_option, params_option
-from kedro_steelcap.cli.output import count, print_json, print_table
+from kedro_steelcap.cli.output import count, local_time, print_json, print_table
 from kedro_steelcap.errors import SettingsError, StoreError
 
 if TYPE_CHECKING:
@@ -19,6 +19,19 @@ if TYPE_CHECKING:
     from kedro_steelcap.branches.view import View
 
 STALE_DAYS = 14
+_STATES = {"fresh": "fresh", "stale": "stale", "maybe": "may be stale"}
+_STATUS_KEYS = (
+    "name",
+    "reads",
+    "location",
+    "version",
+    "note",
+    "author",
+    "time",
+    "state",
+    "reasons",
+    "altered",
+)
 
 
 @click.group()
@@ -32,26 +45,36 @@ def branch() -> None:
 @json_option
 def status(env: str | None, params: dict[str, Any], as_json: bool) -> None:
     """Show which copy of each dataset this branch reads."""
-    from kedro_steelcap.branches.status import readings
+    from kedro_steelcap.branches.status import dataset_names
+    from kedro_steelcap.build.graph import Graph
     from kedro_steelcap.cli.project import opened
 
     with opened(env, params) as project:
         view = project.catalog.steelcap
-        found = readings(project.catalog, project.used)
+        graph = Graph(project.catalog)
+        found = [graph.present(n) for n in dataset_names(project.catalog, project.used)]
     if as_json:
-        name = view.options.trunk if view.branch.is_trunk else view.branch.name
-        datasets = [{"name": name, **asdict(each)} for name, each in found.items()]
+        datasets = [{key: vars(each)[key] for key in _STATUS_KEYS} for each in found]
         print_json(
-            {"branch": name, "is_trunk": view.branch.is_trunk, "datasets": datasets}
+            {
+                "branch": view.branch_name,
+                "is_trunk": view.branch.is_trunk,
+                "datasets": datasets,
+            }
         )
         return
     click.echo(f"On {view.label} ({view.branch.reason})\n")
     rows = []
-    for name, each in found.items():
-        place = each.location and view.shorten(each.location)
-        details = (place, each.version and f"@ {each.version}", each.note)
-        rows.append((name, each.reads, " ".join(filter(None, details))))
-    print_table(("Dataset", "Reads", "From"), rows)
+    for each in found:
+        state = "altered" if each.altered else _STATES.get(each.state or "", "")
+        written = " ".join(
+            filter(None, (each.time and local_time(each.time), each.author))
+        )
+        details = (each.location, each.version and f"@ {each.version}", each.note)
+        rows.append(
+            (each.name, each.reads, state, written, " ".join(filter(None, details)))
+        )
+    print_table(("Dataset", "Reads", "State", "Written", "From"), rows)
 
 
 @branch.command(name="list")
@@ -79,7 +102,7 @@ def list_branches(env: str | None, params: dict[str, Any], as_json: bool) -> Non
         print_json({"branches": branches})
     elif found:
         rows = (
-            (name, decimal(size), f"{time.astimezone():%Y-%m-%d %H:%M}" if time else "")
+            (name, decimal(size), local_time(time) if time else "")
             for name, size, time in found
         )
         print_table(("Branch", "Size", "Last write"), rows)

@@ -34,14 +34,24 @@ class Project:
 
 @contextmanager
 def opened(
-    env: str | None, params: dict[str, Any], directory: Path | None = None
+    env: str | None,
+    params: dict[str, Any],
+    directory: Path | None = None,
+    conf_source: str | None = None,
+    load_versions: dict[str, str] | None = None,
 ) -> Iterator[Project]:
     """While it is open, whatever Kedro or the project prints goes to standard error."""
     if directory is not None and not is_kedro_project(directory):
         raise SettingsError(f"{directory} is not the folder of a Kedro project.")
     with redirect_stdout(sys.stderr), _quiet():
         try:
-            project = _open(env, params, directory)
+            project = _open(
+                directory,
+                load_versions or {},
+                env=env,
+                runtime_params=params,
+                conf_source=conf_source,
+            )
         except SteelcapError:
             raise
         except Exception as error:
@@ -63,11 +73,13 @@ def _quiet() -> Iterator[None]:
         logging.disable(before)
 
 
-def _open(env: str | None, params: dict[str, Any], directory: Path | None) -> Project:
+def _open(
+    directory: Path | None, load_versions: dict[str, str], **settings: Any
+) -> Project:
     if directory is not None:
         bootstrap_project(directory)
-    session = KedroSession.create(directory, env=env, runtime_params=params)
+    session = KedroSession.create(directory, **settings)
     context = session.load_context()
-    catalog = require_isolated(context.catalog)
+    catalog = require_isolated(kedro_private.catalog_at(context, load_versions))
     used = {name for each in pipelines.values() for name in each.datasets()}
     return Project(catalog, used, kedro_private.credentials(context))

@@ -9,12 +9,25 @@ from datetime import datetime, timezone
 from typing import Any
 
 from kedro_steelcap.errors import NewerFormatError, RecordError
+from kedro_steelcap.lineage.provenance import Made
 
 FORMAT = 1
 MAX_BYTES = 1 << 20
 
 _TEXT = ("dataset", "location", "project", "layout", "id", "time")
-_OPTIONAL_TEXT = ("branch", "version", "node", "run_id")
+_OPTIONAL_TEXT = (
+    "branch",
+    "version",
+    "node",
+    "run_id",
+    "commit",
+    "author",
+    "content",
+    "stamp",
+)
+_MEASURES = {"dirty": bool, "size": int, "rows": int, "columns": list}
+# An unfinished mark holds the record before it, and must still fit.
+_DETAIL_BYTES = 400_000
 _FLAGS = ("partial", "by_hand", "inherited", "overridden")
 
 
@@ -54,15 +67,30 @@ class Record:
     """Some of the files were there before any record."""
     overridden: bool = False
     """The branch's name was given, and may never have been git's."""
+    commit: str | None = None
+    dirty: bool | None = None
+    author: str | None = None
+    content: str | None = None
+    stamp: str | None = None
+    """Of the stored files when the save ended."""
+    size: int | None = None
+    rows: int | None = None
+    columns: list[str] | None = None
+    made: Made | None = None
     undo: Undo | None = None
     id: str = field(default_factory=new_id)
     time: str = field(default_factory=now)
 
-    def completed(self) -> Record:
-        return replace(self, finished=True, undo=None, time=now())
+    def completed(self, **facts: Any) -> Record:
+        return replace(self, finished=True, undo=None, time=now(), **facts)
 
     def encode(self) -> bytes:
-        return json.dumps(self._fields(), separators=(",\n ", ": ")).encode() + b"\n"
+        text = json.dumps(self._fields(), separators=(",\n ", ": "))
+        has_details = self.columns or (self.made and self.made.steps)
+        if len(text) > _DETAIL_BYTES and has_details:
+            made = self.made and replace(self.made, steps=[])
+            return replace(self, made=made, columns=None).encode()
+        return text.encode() + b"\n"
 
     def _fields(self) -> dict[str, Any]:
         fields: dict[str, Any] = {
@@ -70,6 +98,9 @@ class Record:
             "state": "finished" if self.finished else "unfinished",
         }
         fields |= {key: getattr(self, key) for key in _TEXT + _OPTIONAL_TEXT + _FLAGS}
+        fields |= {key: getattr(self, key) for key in _MEASURES}
+        if self.made:
+            fields["made"] = self.made.fields()
         if self.undo:
             previous = self.undo.previous
             fields["undo"] = {
@@ -101,7 +132,7 @@ def decode(content: bytes, source: object) -> Record:
     fields = decode_document(content, f"The record {source}", advice)
     try:
         return _from_fields(fields)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise RecordError(f"The record {source} is damaged. {advice}") from error
 
 
@@ -116,7 +147,12 @@ def _from_fields(fields: dict[str, Any]) -> Record:
         finished={"finished": True, "unfinished": False}[fields["state"]],
         undo=undo,
         **{key: _typed(fields[key], str) for key in _TEXT},
-        **{key: _typed(fields[key], str, type(None)) for key in _OPTIONAL_TEXT},
+        **{key: _typed(fields.get(key), str, type(None)) for key in _OPTIONAL_TEXT},
+        **{
+            key: _typed(fields.get(key), kind, type(None))
+            for key, kind in _MEASURES.items()
+        },
+        made=Made.of_fields(fields["made"]) if fields.get("made") else None,
         **{key: _typed(fields.get(key, False), bool) for key in _FLAGS},
     )
 

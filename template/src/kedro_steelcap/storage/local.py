@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from stat import S_ISDIR
 
+from kedro_steelcap.errors import store_errors
 from kedro_steelcap.storage.locations import FileInfo, Location, Parts
 
 _FILE_SCHEME = re.compile(r"^file://(/(?=[A-Za-z]:))?")
@@ -38,6 +40,13 @@ class LocalLocation(Location):
         path = Path(os.path.realpath(str(self)))
         return LocalLocation(path.anchor.replace("\\", "/"), path.parts[1:])
 
+    def sha256(self) -> str:
+        found = hashlib.sha256()
+        with store_errors("read", self), open(str(self), "rb", buffering=0) as file:
+            while block := file.read(1 << 18):
+                found.update(block)
+        return found.hexdigest()
+
     def prune(self, deep: bool = True) -> None:
         inside = os.walk(str(self), topdown=False) if deep else ()
         for folder in (*(found[0] for found in inside), str(self)):
@@ -58,7 +67,7 @@ class LocalLocation(Location):
         with open(str(self), "rb") as file:
             return file.read(min(limit, os.fstat(file.fileno()).st_size))
 
-    def _write(self, content: bytes) -> None:
+    def _write(self, content: bytes, over: str | None) -> None:
         with self._replaced() as draft, open(draft, "wb") as file:
             # Without its blocks set aside, ext4 stalls the rename to flush the file.
             if hasattr(os, "posix_fallocate"):

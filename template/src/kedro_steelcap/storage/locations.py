@@ -66,11 +66,11 @@ class Location(abc.ABC):
             folded(other.parts), folded(self.parts)
         )
 
-    def files(self) -> dict[Parts, FileInfo]:
+    def files(self, likely_one: bool = False) -> dict[Parts, FileInfo]:
         """Every file here, by its path below `fixed`; a lone file's is empty."""
         fixed = self.fixed
         with store_errors("list", self):
-            found = fixed._walk()
+            found = (likely_one and fixed._as_file()) or fixed._walk()
         pattern = self.parts[len(fixed.parts) :]
         return {
             path: info
@@ -98,10 +98,13 @@ class Location(abc.ABC):
             except (FileNotFoundError, NotADirectoryError):
                 return None
 
-    def write(self, content: bytes) -> None:
-        """No reader sees a part of the content."""
+    def write(self, content: bytes, over: str | None = None) -> str | None:
+        """No reader sees a part of the content.
+
+        Some stores give a tag. With it as `over`, a write fails after any other.
+        """
         with store_errors("write", self):
-            self._write(content)
+            return self._write(content, over)
 
     def delete(self) -> None:
         with store_errors("delete", self):
@@ -133,6 +136,10 @@ class Location(abc.ABC):
     def prune(self, deep: bool = True) -> None:  # noqa: B027
         """Remove this folder if empty, and first, if deep, the empty ones in it."""
 
+    def _as_file(self) -> dict[Parts, FileInfo]:
+        """A cheaper way to list a lone file, if the store has one."""
+        return {}
+
     @abc.abstractmethod
     def _walk(self, is_folder: bool = False) -> dict[Parts, FileInfo]: ...
 
@@ -143,7 +150,7 @@ class Location(abc.ABC):
     def _read(self, limit: int) -> bytes: ...
 
     @abc.abstractmethod
-    def _write(self, content: bytes) -> None: ...
+    def _write(self, content: bytes, over: str | None) -> str | None: ...
 
     @abc.abstractmethod
     def _delete(self) -> None: ...

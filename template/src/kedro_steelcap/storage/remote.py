@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shutil
+import uuid
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -92,10 +93,22 @@ class RemoteLocation(Location):
                 return b""
             raise
 
-    def _write(self, content: bytes) -> None:
+    def _write(self, content: bytes, over: str | None) -> str | None:
         filesystem, path = self._open()
         self._make_folder(filesystem, path)
-        filesystem.pipe_file(path, content)
+        answer = filesystem.pipe_file(
+            path, content, **({"IfMatch": over} if over else {})
+        )
+        is_tagged = self.protocol == "s3" and isinstance(answer, dict)
+        return answer.get("ETag") if is_tagged else None
+
+    def _as_file(self) -> dict[Parts, FileInfo]:
+        self.forget_listings()
+        filesystem, path = self._open()
+        with suppress(FileNotFoundError):
+            if (info := filesystem.info(path))["type"] == "file":
+                return {(): _file_info(info)}
+        return {}
 
     def _copy_file(self, target: RemoteLocation) -> None:
         filesystem, path = self._open()
@@ -133,5 +146,7 @@ def _file_info(info: dict[str, Any]) -> FileInfo:
     if isinstance(time, str):
         time = datetime.fromisoformat(time.replace("Z", "+00:00"))
     seconds = time.timestamp() if isinstance(time, datetime) else float(time)
-    mark = f"{seconds}-{info.get('ETag') or info.get('etag')}"
+    # With nothing to go by, each look must count as a change.
+    tag = info.get("md5Hash") or info.get("ETag") or info.get("etag")
+    mark = str(tag or seconds or uuid.uuid4())
     return FileInfo(int(info["size"] or 0), seconds, mark)

@@ -7,7 +7,7 @@ import logging
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.index import Entry
@@ -15,9 +15,11 @@ from kedro_steelcap.branches.overlays.cautions import (
     entries_read_aside,
     first_with_copy,
 )
+from kedro_steelcap.branches.sightings import Sighting
 from kedro_steelcap.branches.view import View
 from kedro_steelcap.errors import RefusedError
 from kedro_steelcap.kedro_private import Dataset
+from kedro_steelcap.lineage.provenance import Made
 from kedro_steelcap.storage.locations import Location
 from kedro_steelcap.storage.twins import Twin
 
@@ -29,20 +31,11 @@ SHARE_IT = (
 )
 
 Self = TypeVar("Self", bound="Overlay")
-Source = Literal["branch", "trunk", "both", "missing", "shared", "memory", "error"]
 
 
 def log(message: str, *arguments: object) -> None:
     # Rich would take square brackets in a name for markup.
     logger.info(message, *arguments, extra={"markup": False})
-
-
-@dataclass(frozen=True)
-class Reading:
-    reads: Source
-    location: str | None = None
-    version: str | None = None
-    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +45,7 @@ class Writer:
     node: str
     run_id: str | None
     in_chunks: bool
+    made: Made | None = None
 
 
 class Overlay:
@@ -142,9 +136,10 @@ class Overlay:
         self.check_load()
         return self.trunk.dataset
 
-    def reading(self) -> Reading:
+    def sight(self, on_trunk: bool = False) -> Sighting:
+        """What a load would give; or, if asked, what it would give on the trunk."""
         self.reader()
-        return Reading("trunk", note=self.refusal and f"not isolated: {self.refusal}")
+        return Sighting("trunk", note=self.refusal and f"not isolated: {self.refusal}")
 
     def version(self) -> str | None:
         """The one that a load would give."""

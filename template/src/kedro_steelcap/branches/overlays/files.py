@@ -16,13 +16,15 @@ from kedro_steelcap.branches.overlays.base import Overlay
 from kedro_steelcap.branches.overlays.recorded import RecordedOverlay
 from kedro_steelcap.branches.overlays.snapshots import snapshot_of
 from kedro_steelcap.branches.saving import Manner, Save
-from kedro_steelcap.branches.slots import FileSlot
+from kedro_steelcap.branches.sightings import Sighting, files_of, sight_files
+from kedro_steelcap.branches.slots import FileSlot, Slot
 from kedro_steelcap.branches.view import View
 from kedro_steelcap.kedro_private import Dataset
+from kedro_steelcap.lineage.content import content_of, stamp_of
 from kedro_steelcap.storage.families import Effect, Files
 from kedro_steelcap.storage.local import LocalLocation
 from kedro_steelcap.storage.locations import Location
-from kedro_steelcap.storage.places import split_wildcard
+from kedro_steelcap.storage.places import other_places, split_wildcard
 from kedro_steelcap.storage.twins import Twin
 
 
@@ -71,6 +73,40 @@ class FileOverlay(RecordedOverlay):
         layers = super().layers()
         self.check_other_paths(self.own_arguments(), self.location)
         return layers
+
+    def sight(self, on_trunk: bool = False) -> Sighting:
+        own, trunk = self._slots
+        self.check_load()
+        self.check_other_paths(self.own_arguments(), self.location)
+        return self.sight_at(None if on_trunk else own, trunk, self.family.single_file)
+
+    def sight_at(
+        self, own: FileSlot | None, trunk: FileSlot, is_one_file: bool
+    ) -> Sighting:
+        found = sight_files(own, trunk, self.view.project_path, is_one_file)
+        note = self.refusal and f"not isolated: {self.refusal}"
+        return replace(
+            found, note=note, content=found.content if self.shows_all() else None
+        )
+
+    def shows_all(self) -> bool:
+        """Whether the files at its path are all that a load depends on."""
+        if self._was_pointed_elsewhere():
+            return False
+        others = other_places(self.trunk.recipe, self.own_arguments())
+        if self.family.confined:
+            return not any(os.path.isfile(text) or "://" in text for _, text in others)
+        return not any(others)
+
+    def measure(self, slot: Slot) -> dict[str, Any]:
+        assert isinstance(slot, FileSlot)
+        is_one_file = self.family.single_file and slot.path == self._slots[1].path
+        files = files_of(slot, is_one_file)
+        return {
+            "content": content_of(self.view.project_path, (slot.data, files)),
+            "stamp": stamp_of(files),
+            "size": sum(info.size for info in files.values()),
+        }
 
     def own_arguments(self) -> Collection[str]:
         """Those that name the place which is moved for a branch."""

@@ -149,6 +149,9 @@ class IncrementalOverlay(PartitionOverlay):
         self._listed = None
         super().release()
 
+    def shows_all(self) -> bool:
+        return False
+
     def check_confirm(self) -> None:
         self.check_save()
 

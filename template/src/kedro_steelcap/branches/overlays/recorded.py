@@ -8,12 +8,15 @@ from typing import Any
 from kedro.io import DatasetError
 
 from kedro_steelcap.branches.layers import Layers, survey
-from kedro_steelcap.branches.overlays.base import Overlay, Reading, Writer, log
+from kedro_steelcap.branches.overlays.base import Overlay, Writer, log
 from kedro_steelcap.branches.saving import Manner, Save
+from kedro_steelcap.branches.sightings import Side, Sighting
 from kedro_steelcap.branches.slots import Slot
 from kedro_steelcap.errors import UnfinishedError
 from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.lineage.record import Record
+from kedro_steelcap.lineage.shapes import shape_of
+from kedro_steelcap.storage.families import Effect
 
 
 class RecordedOverlay(Overlay, abc.ABC):
@@ -38,16 +41,17 @@ class RecordedOverlay(Overlay, abc.ABC):
     def reader(self) -> Dataset:
         return self.reader_of(self.layers())
 
-    def reading(self) -> Reading:
-        layers = self.layers()
+    def sight(self, on_trunk: bool = False) -> Sighting:
         own, trunk = self.slots()
-        note = self.refusal and f"not isolated: {self.refusal}"
-        if own and layers.own:
-            return Reading(
-                "both" if layers.trunk else "branch", str(own.data), note=note
-            )
-        is_there = trunk.data.exists()
-        return Reading("trunk" if is_there else "missing", str(trunk.data), note=note)
+        layers = survey(None, trunk) if on_trunk else self.layers()
+        top = own if own and layers.own else trunk
+        side: Side = "branch" if top is own else "trunk"
+        return Sighting(
+            side if top.data.exists() else "missing",
+            str(top.data),
+            note=self.refusal and f"not isolated: {self.refusal}",
+            record=layers.seen[top].get(top),
+        )
 
     def stamp(self) -> str | None:
         return self.layers().stamp()
@@ -82,16 +86,17 @@ class RecordedOverlay(Overlay, abc.ABC):
         if writer and writer.in_chunks:
             self.writer, self._open = writer, save
         else:
-            self._finish(save)
+            is_all = save.effect is not Effect.APPEND
+            self._finish(save, writer, **(shape_of(data) if is_all else {}))
 
     def expect(self, writer: Writer | None) -> None:
         self.writer, self._open = writer, None
 
     def finish_chunks(self) -> None:
-        save = self._open
+        save, writer = self._open, self.writer
         self.expect(None)
         if save:
-            self._finish(save)
+            self._finish(save, writer)
 
     @abc.abstractmethod
     def begin(self, data: Any) -> Save: ...
@@ -116,6 +121,7 @@ class RecordedOverlay(Overlay, abc.ABC):
             node=writer.node if writer else None,
             run_id=writer.run_id if writer else None,
             by_hand=by_hand and writer is None,
+            **view.sign(),
         )
         if own and own.branch is not None:
             view.index.add(own.branch, filter(None, [self.index_entry()]))
@@ -125,5 +131,11 @@ class RecordedOverlay(Overlay, abc.ABC):
     def write(self, data: Any, save: Save) -> None:
         self.own.dataset.save(data)
 
-    def _finish(self, save: Save) -> None:
-        self._last_saved = save.finish().id
+    def measure(self, slot: Slot) -> dict[str, Any]:
+        """What the record is to say of the stored data."""
+        return {}
+
+    def _finish(self, save: Save, writer: Writer | None, **facts: Any) -> None:
+        made = writer.made if writer else None
+        record = save.finish(made=made, **facts, **self.measure(save.slot))
+        self._last_saved = record.id

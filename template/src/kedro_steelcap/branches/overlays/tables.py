@@ -7,9 +7,10 @@ from typing import Any
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.index import Entry
 from kedro_steelcap.branches.layers import Layers, survey
-from kedro_steelcap.branches.overlays.base import Overlay, Reading
+from kedro_steelcap.branches.overlays.base import Overlay
 from kedro_steelcap.branches.overlays.recorded import RecordedOverlay
 from kedro_steelcap.branches.saving import Manner, Save
+from kedro_steelcap.branches.sightings import Sighting
 from kedro_steelcap.branches.table_slots import (
     BranchTableSlot,
     TrunkTableSlot,
@@ -114,12 +115,13 @@ class QueryOverlay(Overlay):
     def reader(self) -> Dataset:
         return self._rewritten()[0]
 
-    def reading(self) -> Reading:
+    def sight(self, on_trunk: bool = False) -> Sighting:
         surveyed = self._rewritten()[1]
-        own = any(layers.own for layers in surveyed)
-        trunk = any(layers.trunk for layers in surveyed)
-        reads = "both" if own and trunk else "branch" if own else "trunk"
-        return Reading(reads, self._database.identity)  # type: ignore[arg-type]
+        if not any(layers.own for layers in surveyed):
+            return Sighting("trunk")
+        return Sighting(
+            "both" if any(layers.trunk for layers in surveyed) else "branch"
+        )
 
     def load(self) -> Any:
         reader, surveyed = self._rewritten()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kedro.io import Version
@@ -10,9 +11,9 @@ from kedro.io.core import VersionNotFoundError, generate_timestamp
 
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.layers import survey
-from kedro_steelcap.branches.overlays.base import Reading
 from kedro_steelcap.branches.overlays.files import FileOverlay
 from kedro_steelcap.branches.saving import Manner, Save
+from kedro_steelcap.branches.sightings import Sighting
 from kedro_steelcap.branches.slots import FileSlot
 from kedro_steelcap.errors import UnfinishedError
 from kedro_steelcap.kedro_private import Dataset
@@ -61,15 +62,15 @@ class VersionedOverlay(FileOverlay):
         found = self.found()
         return kedro_private.at_version(self._side(found), Version(found.version, None))
 
-    def reading(self) -> Reading:
+    def sight(self, on_trunk: bool = False) -> Sighting:
         try:
-            found = self.found()
+            version = self.version()
         except VersionNotFoundError:
-            return Reading("missing", str(self.location))
-        own, trunk = self.slots()
-        if own and found.own:
-            return Reading("branch", str(own.data), found.version)
-        return Reading("trunk", str(trunk.data), found.version)
+            return Sighting("missing", str(self.location))
+        own, trunk = self._slots_of(version)
+        found = self.sight_at(None if on_trunk else own, trunk, is_one_file=False)
+        place = str(found.location).removesuffix(f"/{version}")
+        return replace(found, location=place, version=version)
 
     def version(self) -> str:
         return self.found().version

@@ -1,0 +1,1 @@
+"""Running only what changed, and saying how each dataset was made."""

@@ -1,0 +1,205 @@
+"""Which nodes must run, and why."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from kedro.io import DatasetError
+from kedro.pipeline.node import Node
+
+from kedro_steelcap.branches.catalog import BranchCatalog
+from kedro_steelcap.branches.sightings import Sighting
+from kedro_steelcap.branches.status import sight
+from kedro_steelcap.build import changes
+from kedro_steelcap.build.ledger import Ledger, plain
+from kedro_steelcap.build.units import Unit, units_of
+from kedro_steelcap.errors import UnfinishedError
+from kedro_steelcap.lineage.provenance import Source
+
+ALWAYS = "always"
+_UNKNOWN = "its record does not match what there is now"
+SourceOf = Callable[[str], Source]
+Reasons = dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    state: Literal["stale", "maybe", "fresh"]
+    reasons: list[str]
+
+
+class Planner:
+    def __init__(
+        self, nodes: list[Node], catalog: BranchCatalog, ledger: Ledger | None = None
+    ) -> None:
+        self.nodes = {node.name: node for node in nodes}
+        self.ledger = ledger or Ledger(nodes, catalog)
+        self.units = units_of(self.ledger, catalog)
+        self._catalog = catalog
+        self._consumed = {plain(name) for node in nodes for name in node.inputs}
+        self._sightings: dict[str, Sighting] = {}
+
+    def plan(self) -> dict[str, Verdict]:
+        """By node, in an order in which they can run."""
+        verdicts: dict[str, Verdict] = {}
+        unsettled: set[Unit] = set()
+        for unit in self.units:
+            pending = [name for name, units in unit.after.items() if units & unsettled]
+            reasons = self.reasons(unit, pending)
+            if reasons or pending:
+                unsettled.add(unit)
+            for node in unit.nodes:
+                if reasons:
+                    together = [f"it runs together with `{next(iter(reasons))}`"]
+                    verdicts[node] = Verdict("stale", reasons.get(node, together))
+                else:
+                    waits = [f"if `{name}` changes" for name in pending]
+                    verdicts[node] = Verdict("maybe" if pending else "fresh", waits)
+        return verdicts
+
+    def look_again(self) -> None:
+        """After nodes have run, or before they do."""
+        for name in self._sightings:
+            # A catalog keeps the version that it first found.
+            if overlay := self._catalog.overlay(name):
+                overlay.release()
+        self._sightings = {}
+
+    def reasons(self, unit: Unit, pending: Collection[str]) -> Reasons:
+        """By node, why the unit must run whatever becomes of the pending inputs."""
+        found: dict[str, dict[str, None]] = defaultdict(dict)
+        for node, reason in self._reasons(unit, pending):
+            found[node][reason] = None
+        if any(reason != _UNKNOWN for reasons in found.values() for reason in reasons):
+            for reasons in found.values():
+                reasons.pop(_UNKNOWN, None)
+        if not found:
+            for members in unit.joined:
+                outputs = (
+                    name for node in members for name in self._stored_outputs(node)
+                )
+                records = filter(None, (self.sighting(name).record for name in outputs))
+                if len({record.run_id for record in records}) > 1:
+                    found[members[0]][
+                        "its group's outputs come from different runs"
+                    ] = None
+        return {node: list(found[node]) for node in unit.nodes if found.get(node)}
+
+    def sighting(self, name: str) -> Sighting:
+        if name not in self._sightings:
+            try:
+                self._sightings[name] = sight(self._catalog, name)
+            except UnfinishedError:
+                self._sightings[name] = Sighting("error", note="is unfinished")
+            except DatasetError as error:
+                self._sightings[name] = Sighting(
+                    "error", note=f"cannot be checked: {error}"
+                )
+        return self._sightings[name]
+
+    def _stored_outputs(self, node: str) -> list[str]:
+        return list(filter(self.ledger.is_stored, self.ledger.accounts[node].outputs))
+
+    def _reasons(
+        self, unit: Unit, pending: Collection[str]
+    ) -> Iterator[tuple[str, str]]:
+        keys: dict[str, str | None] = {}
+        sources: dict[str, Source] = {}
+
+        def source_of(name: str) -> Source:
+            if name not in sources and name not in pending:
+                sources[name] = self.ledger.source(
+                    name, self.sighting(name), self._catalog
+                )
+            return sources.get(name, Source())
+
+        for node in unit.nodes:
+            for reason in self._doubts(node, unit, pending, source_of):
+                yield node, reason
+            for output in self._stored_outputs(node):
+                if fault := self._fault(output):
+                    yield node, fault
+                else:
+                    yield from self._differences(node, output, pending, source_of, keys)
+
+    def _doubts(
+        self, node: str, unit: Unit, pending: Collection[str], source_of: SourceOf
+    ) -> Iterator[str]:
+        account = self.ledger.accounts[node]
+        if ALWAYS in self.nodes[node].tags:
+            yield f"it is tagged `{ALWAYS}`"
+        is_used = any(plain(name) in self._consumed for name in account.outputs)
+        if not (self._stored_outputs(node) or is_used):
+            yield "it has no stored output"
+        if opaque := account.code.opaque:
+            kind, _, name = opaque.partition(" ")
+            what = (
+                f"{kind} `{name.rpartition('.')[2]}`"
+                if name
+                else "what its function holds"
+            )
+            yield f"{what} cannot be fingerprinted"
+        if account.has_unknown_parameter:
+            yield "a parameter is missing or cannot be fingerprinted"
+        for name in account.inputs:
+            producer = self.ledger.producers.get(plain(name))
+            if not self.ledger.is_stored(name):
+                if producer is None:
+                    yield f"`{name}` is in memory, and no node here makes it"
+            elif name not in pending and producer not in unit.members:
+                source = source_of(name)
+                if not (source.content and source.settings):
+                    yield self._absence(name) or f"`{name}` cannot be fingerprinted"
+
+    def _absence(self, name: str) -> str | None:
+        found = self.sighting(name)
+        if found.reads == "missing":
+            return f"`{name}` is missing"
+        return f"`{name}` {found.note}" if found.reads == "error" else None
+
+    def _fault(self, output: str) -> str | None:
+        """What is wrong with an output, however it was made."""
+        found = self.sighting(output)
+        if absence := self._absence(output):
+            return absence
+        if found.content is None or self.ledger.settings[output] is None:
+            return f"`{output}` cannot be fingerprinted"
+        if found.record is None or found.record.made is None:
+            return f"`{output}` has no record of how it was made"
+        if found.altered:
+            return f"`{output}` was altered after it was saved"
+        if found.record.made.settings != self.ledger.settings[output]:
+            return f"the catalog entry `{output}` changed"
+        return None
+
+    def _differences(
+        self,
+        node: str,
+        output: str,
+        pending: Collection[str],
+        source_of: SourceOf,
+        keys: dict[str, str | None],
+    ) -> Iterator[tuple[str, str]]:
+        record = self.sighting(output).record
+        assert record
+        assert record.made
+        new = self.ledger.made(node, source_of, keys)
+        if new.key is not None and new.key == record.made.key:
+            return
+        view = self._catalog.steelcap
+        sides = (view.branch.name or "", view.options.trunk or "the trunk")
+        old_steps = {tuple(step.outputs): step for step in record.made.steps}
+        is_explained = False
+        for step in new.steps:
+            function = getattr(self.nodes[step.node].func, "__name__", "")
+            old = old_steps.get(tuple(step.outputs))
+            for reason in (
+                changes.between(old, step, function, pending, sides) if old else ()
+            ):
+                is_explained = True
+                yield step.node, reason
+        if not is_explained and not (pending and new.key is None):
+            yield node, _UNKNOWN

@@ -1,0 +1,85 @@
+"""`kedro plan` and `kedro build`, with the options of the installed `kedro run`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+from kedro.framework.cli.project import run
+
+from kedro_steelcap.cli.options import json_option
+from kedro_steelcap.cli.output import count, print_json, print_text
+from kedro_steelcap.errors import NodeError
+
+if TYPE_CHECKING:
+    from kedro.pipeline import Pipeline
+
+_HOW_TO_RUN = {"runner", "is_async", "runner_params"}
+_FILTERS = ("tags", "from_nodes", "to_nodes", "node_names", "from_inputs", "to_outputs")
+_TITLES = {"stale": "Will run:", "maybe": "May run after that:"}
+
+Runner: type | None = None
+"""Set for each build, as `kedro run` takes its runner by name."""
+
+
+def _options_of_run(*without: str) -> list[click.Parameter]:
+    left_out = {"only_missing_outputs", *without}
+    return [option for option in run.params if option.name not in left_out]
+
+
+@click.command(params=_options_of_run())
+@click.pass_context
+def build(context: click.Context, /, runner: str | None, **options: Any) -> None:
+    """Run only the nodes that are stale."""
+    from kedro.utils import load_obj
+
+    from kedro_steelcap.build.waves import building
+
+    global Runner
+    Runner = building(load_obj(runner or "SequentialRunner", "kedro.runner"))
+    context.invoke(run, runner=f"{__name__}.Runner", **options)
+
+
+@click.command(params=_options_of_run(*_HOW_TO_RUN))
+@json_option
+def plan(as_json: bool, **options: Any) -> None:
+    """Show what `kedro build` would run, and why."""
+    from kedro_steelcap.build.planner import Planner
+    from kedro_steelcap.cli.project import opened
+
+    settings = {key: options[key] for key in ("conf_source", "load_versions")}
+    with opened(options["env"], options["params"], **settings) as project:
+        verdicts = Planner(_selected(options).nodes, project.catalog).plan()
+    if as_json:
+        print_json({"nodes": [{"name": n, **vars(v)} for n, v in verdicts.items()]})
+        return
+    lines = [f"On {project.catalog.steelcap.label}"]
+    for state, title in _TITLES.items():
+        chosen = {name: v for name, v in verdicts.items() if v.state == state}
+        if chosen:
+            width = max(map(len, chosen))
+            lines += ["", title]
+            lines += [
+                f"  {n:{width}}  {'; '.join(v.reasons)}" for n, v in chosen.items()
+            ]
+    fresh = sum(verdict.state == "fresh" for verdict in verdicts.values())
+    nothing = "Nothing to run. " if fresh == len(verdicts) else ""
+    print_text(
+        [*lines, "", f"{nothing}{count(fresh, 'node is', 'nodes are')} up to date."]
+    )
+
+
+def _selected(options: dict[str, Any]) -> Pipeline:
+    from kedro.framework.project import pipelines
+    from kedro.pipeline import Pipeline
+
+    names = options.get("pipelines") or [options.get("pipeline") or "__default__"]
+    if unknown := [name for name in names if name not in pipelines]:
+        known = ", ".join(sorted(pipelines))
+        raise NodeError(f"There is no pipeline '{unknown[0]}'. Choose from: {known}")
+    filters = {key: options[key] for key in _FILTERS}
+    try:
+        whole = sum((pipelines[name] for name in names), Pipeline([]))
+        return whole.filter(node_namespaces=options["namespaces"], **filters)
+    except ValueError as error:
+        raise NodeError(str(error)) from error

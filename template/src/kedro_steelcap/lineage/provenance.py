@@ -1,0 +1,77 @@
+"""How a node made a dataset: the fingerprints of its code, parameters and inputs."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+Parameter = tuple[str, bool | int | float | None]
+"""Its hash, and its value only if that is a number or a boolean."""
+
+
+def digest(*parts: object) -> str:
+    text = json.dumps(parts, separators=(",", ":"), default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class Source:
+    """One input, as it was before it was loaded."""
+
+    in_memory: bool = False
+    content: str | None = None
+    """None where it cannot be fingerprinted."""
+    settings: str | None = None
+    carried: str | None = None
+    """Of the project's code that a pickle brings along by name."""
+    own: bool = False
+    """It was the branch's copy."""
+    version: str | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    node: str
+    outputs: list[str]
+    wiring: str
+    code: dict[str, str]
+    parameters: dict[str, Parameter]
+    inputs: dict[str, Source]
+
+
+@dataclass(frozen=True)
+class Made:
+    key: str | None
+    """Of all that went in, through in-memory steps too; None if any is unknown."""
+    settings: str | None
+    """Of the dataset's own entry."""
+    steps: list[Step] = field(default_factory=list)
+    """The node and its nearest in-memory ancestors, to say what changed."""
+    carries: list[str] = field(default_factory=list)
+    """The project's classes and functions that the data names, if it is a pickle."""
+
+    def fields(self) -> dict[str, Any]:
+        steps = [
+            {**vars(step), "inputs": {n: vars(s) for n, s in step.inputs.items()}}
+            for step in self.steps
+        ]
+        return {**vars(self), "steps": steps}
+
+    @classmethod
+    def of_fields(cls, fields: dict[str, Any]) -> Made:
+        steps = [
+            Step(
+                node=str(step["node"]),
+                outputs=list(map(str, step["outputs"])),
+                wiring=str(step["wiring"]),
+                code=dict(step["code"]),
+                parameters={k: (h, v) for k, (h, v) in step["parameters"].items()},
+                inputs={
+                    name: Source(**given) for name, given in step["inputs"].items()
+                },
+            )
+            for step in fields["steps"]
+        ]
+        return cls(fields["key"], fields["settings"], steps, list(fields["carries"]))

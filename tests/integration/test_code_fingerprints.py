@@ -1,0 +1,225 @@
+import importlib
+import os
+import subprocess
+import sys
+
+import pytest
+
+from kedro_steelcap.code.fingerprints import Fingerprinter
+
+HELPERS = """
+RATE = 2
+UNUSED = 1
+
+def scale(x):
+    return x * RATE
+
+def late(x):
+    return x + 10
+
+def through_module(x):
+    return x + 20
+
+def unrelated(x):
+    return x + 30
+"""
+NODES = '''
+"""The module."""
+import dataclasses
+import enum
+import functools
+import logging
+import re
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pydantic
+
+from . import helpers
+from .helpers import scale
+
+logger = logging.getLogger(__name__)
+LOCK = threading.Lock()
+HERE = Path(__file__).parent / "file.txt"
+NAMES = {"ant", "bee", "cow"}
+WORD = re.compile("[a-z]")
+WEIGHTS = np.array([1.0, 2.0])
+TABLE = pd.DataFrame({"n": [5]})
+DEFAULT = 3
+
+class Colour(enum.Enum):
+    RED = 1
+
+@dataclasses.dataclass
+class Settings:
+    """Some settings."""
+    depth: int = 4
+
+    @property
+    def double(self):
+        return self.depth * 2
+
+class Checked(pydantic.BaseModel):
+    size: int = 6
+
+class Base:
+    def offset(self):
+        return 40
+
+class Model(Base):
+    def __init__(self, factor):
+        self.factor = factor
+
+    def predict(self, x):
+        return x * self.factor + super().offset()
+
+def predict(x):
+    return x + 50
+
+def logged(times):
+    def decorate(function):
+        @functools.wraps(function)
+        def wrapper(*args, **kwargs):
+            return function(*args, **kwargs) * times
+        return wrapper
+    return decorate
+
+@functools.lru_cache
+def cached(x):
+    return x + 60
+
+def adder(amount):
+    return lambda x: x + amount
+
+STEPS = {"add": adder(70)}
+MODEL = Model(8)
+
+@logged(times=9)
+def work(x, extra, level=DEFAULT):
+    """Works."""
+    from .helpers import late
+    # A comment.
+    with LOCK:
+        logger.info("%s", (HERE, NAMES, WORD, WEIGHTS, TABLE, Colour.RED, Checked()))
+    if x and extra and level:
+        return [scale(x), late(x), helpers.through_module(x), cached(x)]
+    return STEPS["add"](x) + Settings().double + MODEL.predict(x) + np.sum(x)
+
+NODE = functools.partial(work, extra=11)
+'''
+MATTERS = {
+    "if x and": "if not x and",
+    "x * RATE": "x / RATE",
+    "RATE = 2": "RATE = 2.0",
+    "x + 10": "x - 10",
+    "x + 20": "x + 21",
+    '"file.txt"': '"other.txt"',
+    '"cow"': '"dog"',
+    "[a-z]": "[a-y]",
+    "1.0, 2.0": "1.0, 2.5",
+    "[5]": "[7]",
+    "DEFAULT = 3": "DEFAULT = 0",
+    "RED = 1": "RED = 2",
+    "int = 4": "int = 5",
+    "self.depth * 2": "self.depth * 3",
+    "int = 6": "int = 7",
+    "return 40": "return 41",
+    "Model(8)": "Model(7)",
+    "times=9": "times=1",
+    "**kwargs) * times": "**kwargs) + times",
+    "x + 60": "x + 61",
+    "adder(70)": "adder(71)",
+    "x + amount": "x - amount",
+    "extra=11": "extra=12",
+}
+HARMLESS = {
+    "# A comment.": "# Another\n\n    # comment.",
+    '"""Works."""': "",
+    '"""Some settings."""': '"""Other words."""',
+    '"""The module."""': "\n\n\n",
+    "if x and extra and level:": "if (\n x\n and extra\n and level\n    ):",
+    'STEPS["add"]': "STEPS['add']",
+    "x + 30": "x + 31",
+    "x + 50": "x + 51",
+    "UNUSED = 1": "UNUSED = 2\nimport json",
+    '{"ant", "bee", "cow"}': '{"cow", "ant", "bee"}',
+}
+
+
+def write(folder, old="", new=""):
+    assert (HELPERS + NODES).count(old) == 1 or not old
+    (folder / "shop").mkdir(parents=True)
+    for name, text in {"__init__": "", "helpers": HELPERS, "nodes": NODES}.items():
+        (folder / f"shop/{name}.py").write_text(text.replace(old, new) if old else text)
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """Each version is a clone in a folder of its own."""
+
+    def forget():
+        for name in [name for name in sys.modules if name.partition(".")[0] == "shop"]:
+            del sys.modules[name]
+
+    def load(old="", new=""):
+        folder = tmp_path / str(len(list(tmp_path.iterdir())))
+        write(folder, old, new)
+        forget()
+        monkeypatch.syspath_prepend(folder)
+        node = importlib.import_module("shop.nodes").NODE
+        return lambda: Fingerprinter(folder).of(node)
+
+    yield load
+    forget()
+
+
+@pytest.mark.parametrize(("old", "new"), MATTERS.items())
+def test_an_edit_to_anything_reached_changes_it(load, old, new):
+    assert load()().parts != load(old, new)().parts
+
+
+@pytest.mark.parametrize(("old", "new"), HARMLESS.items())
+def test_other_edits_and_another_folder_do_not(load, old, new):
+    before = load()()
+    assert before.opaque is None
+    assert load(old, new)() == before
+
+
+def test_libraries_count_by_version(load):
+    import numpy
+
+    assert load()().parts["library numpy"] == numpy.__version__
+
+
+def test_it_is_of_the_imported_code_and_not_of_a_file_edited_since(load, tmp_path):
+    edited = load("x * RATE", "x / RATE")()
+    fingerprint = load()
+    (tmp_path / "1/shop/helpers.py").write_text(
+        HELPERS.replace("x * RATE", "x / RATE ")
+    )
+    assert fingerprint() != edited
+
+
+def test_what_shows_nothing_of_itself_is_named(load):
+    code = load("LOCK = threading.Lock()", "LOCK = (n for n in 'ab')")()
+    assert code.opaque == "constant shop.nodes.LOCK"
+
+
+def test_it_is_the_same_in_every_process(tmp_path):
+    write(tmp_path)
+    program = (
+        "from pathlib import Path; from shop.nodes import NODE; "
+        "from kedro_steelcap.code.fingerprints import Fingerprinter; "
+        "print(Fingerprinter(Path.cwd()).of(NODE))"
+    )
+    found = {
+        subprocess.check_output(
+            [sys.executable, "-c", program],
+            cwd=tmp_path,
+            env={**os.environ, "PYTHONHASHSEED": seed},
+        ).splitlines()[-1]
+        for seed in "12"
+    }
+    assert len(found) == 1
