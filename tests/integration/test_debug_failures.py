@@ -16,6 +16,7 @@ from kedro_steelcap.debug import failures
 from tests.support.project import REPOSITORY, text, tree
 
 NODES = """
+import json
 import random
 
 def draw(raw):
@@ -28,6 +29,18 @@ def unrelated(raw):
 def check(numbers, twin, options, model):
     seen = (numbers == twin, numbers.pop(), options.pop("limit"), model)
     raise ValueError(f"saw {seen}")
+
+def parse(raw):
+    return json.loads(raw)
+
+class DataFrame(list):
+    pass  # Kedro copies no class of this name but pandas' own
+
+def uncopied(raw):
+    return DataFrame([1])
+
+def misfit_stream(numbers):
+    yield from ("ab", "cd")
 
 def stream(numbers):
     yield "a"
@@ -63,6 +76,10 @@ def register_pipelines():
         node(misfit, "numbers", ["p", "q"], name="misfit_node"),
         node(agree, ["numbers", "twin"], "agreed", name="agree_node"),
         node(unrelated, "raw", "other", name="unrelated_node"),
+        node(parse, "raw", "parsed", name="parse_node"),
+        node(uncopied, "raw", "frame", name="uncopied_node"),
+        node(stream, "frame", "popped", name="pop_node"),
+        node(misfit_stream, "numbers", ["r", "s"], name="misfit_stream_node"),
         node(lazy, "raw", "function", name="lazy_node"),
         node(call, "function", "called", name="call_node"),
     ]
@@ -192,6 +209,17 @@ class TestFailures:
         shell = open_shell(project)
         assert error_of(shell, shell.cell()) == error
 
+    def test_a_mended_generator_gives_all_its_chunks(self, project, open_shell):
+        error = fail(project, "misfit_stream_node")
+        shell = open_shell(project)
+        code = shell.cell()
+        assert error_of(shell, code) == error
+        assert shell.run(code.replace('("ab", "cd")', "[[1, 2]]")) == [[1, 2]]
+
+    def test_an_input_that_kedro_does_not_copy_is_marked(self, project, open_shell):
+        fail(project, "pop_node", before="uncopied_node")
+        assert "the node may have changed it" in open_shell(project).cell()
+
     def test_a_changed_stored_input_is_reported(self, project, open_shell, capsys):
         fail(project, "check_node", runner=SequentialRunner(is_async=True))
         next(project.data.glob("model.txt/*/model.txt")).write_text("changed")
@@ -271,7 +299,10 @@ def kernel_environment(monkeypatch, tmp_path):
 class TestInAKernel:
     def test_the_cell_is_offered_and_stops_in_the_debugger(self, project):
         error = fail(project, "check_node")
-        printed, typed = [], iter(["p ('limit' in options, len(numbers))", "continue"])
+        printed, typed = (
+            [],
+            iter(["p ('limit' in options, len(numbers))", "c", "p raw", "c"]),
+        )
 
         with run_kernel(cwd=project.path) as client:
 
@@ -288,7 +319,11 @@ class TestInAKernel:
             [offer] = run("%debug_node --pdb")["payload"]
             assert "def check" not in "".join(printed)
             assert run(offer["text"])["evalue"] == error
+            # The error is raised in a library, and the debugger starts in the node.
+            [offer] = run("%debug_node parse --pdb")["payload"]
+            assert run(offer["text"])["ename"] == "JSONDecodeError"
         assert "(False, 2)" in "".join(printed)
+        assert "'raw'\n" in printed
 
     def test_kedro_debug_writes_a_notebook_that_runs(self, project):
         error = fail(project, "check_node", params={"options": {"limit": 7}})

@@ -7,22 +7,25 @@ import pytest
 from kedro.framework.project import pipelines
 
 from tests.support.project import Project, tree
-from tests.support.shapes.functions import SHAPES
+from tests.support.shapes import SHAPES
 from tests.support.shell import Shell
 
 NUMBERS = {"a": 2, "b": 3, "c": 5, "space.dotted": 7, "t@json": 11, "2 b": 13}
 REGISTRY = """
 from kedro.pipeline import Pipeline, node
-from tests.support.shapes.functions import SHAPES
+from tests.support.shapes import SHAPES, everyday
 
 def register_pipelines():
     nodes = [node(*how, f"{n}_out", name=f"{n}_node") for n, how in SHAPES.items()]
-    return {"__default__": Pipeline(nodes)}
+    broken = node(everyday.undefined, "a", "broken", name="undefined_node")
+    return {"__default__": Pipeline([*nodes, broken])}
 """
 # Those whose result depends on the helper `_bump`, which the cell lets a user edit.
 WITH_HELPER = """with_helper two_modules dispatches decorated stacked cached in_register
     class_decorated rebound stream named_lambda lambda closure wrapped_twice method
-    callable_object class_method static_method partial_of_method"""
+    callable_object class_method static_method partial_of_method through_module
+    through_package same_as_helper module_cached module_default chained transformer
+    proxied managed formatted self_helper overridden_helper"""
 
 
 def make_shapes_project(folder, monkeypatch):
@@ -33,7 +36,7 @@ def make_shapes_project(folder, monkeypatch):
     project = Project(folder, monkeypatch, entries, "")
     for number in NUMBERS.values():
         project.write(f"data/{number}.json", str(number))
-    parameters = "{list: [1, 2], deep: {key: 4}, words: [x, y]}"
+    parameters = "{list: [1, 2], deep: {key: 4}, words: [x, y], word: z}"
     project.write("conf/base/parameters.yml", parameters)
     project.write("src/demo/pipeline_registry.py", REGISTRY)
     return project
@@ -124,3 +127,33 @@ def test_inline_says_why_it_keeps_a_function(shell, shape, reason):
     assert f"# The function is kept, because {reason}" in shell.cell(
         f"{shape}_node --inline"
     )
+
+
+@pytest.mark.parametrize("option", ["", "--inline"])
+@pytest.mark.parametrize(
+    ("shape", "typed"),
+    [
+        ("through_module", "bumped(x)  # stays"),
+        ("self_helper", "# the first step"),
+        ("chained", "# one more"),
+        ("imported_constant", '"price",  # in dollars'),
+    ],
+)
+def test_comments_outlive_a_rewriting(shell, shape, typed, option):
+    assert typed in shell.cell(f"{shape}_node {option}")
+
+
+def test_text_from_the_environment_stays_out_of_the_cell(shell):
+    assert "for-cells" not in shell.cell("secret_node")
+
+
+@pytest.mark.parametrize("option", ["", "--inline"])
+def test_an_input_does_not_stand_in_for_an_undefined_name(shell, option):
+    code = shell.cell(f"undefined_node {option}")
+    assert "# table is not defined in" in code
+    with pytest.raises(NameError):
+        shell.run(code)
+
+
+def test_the_cell_says_what_cannot_be_edited(shell):
+    assert "# _remembered cannot be edited here" in shell.cell("library_holder_node")

@@ -1,0 +1,3 @@
+from . import everyday, functions
+
+SHAPES = functions.SHAPES | everyday.SHAPES

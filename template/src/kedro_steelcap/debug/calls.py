@@ -11,7 +11,8 @@ from typing import Any
 from kedro.pipeline.node import Node
 
 from kedro_steelcap import kedro_private
-from kedro_steelcap.code.sources import is_project_function
+from kedro_steelcap.debug.helpers import Method
+from kedro_steelcap.debug.modules import is_own_function
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Call:
     path: str
     args: list[Argument]
     kwargs: dict[str, Argument]
+    is_method: bool
 
     @classmethod
     def of(cls, node: Node, path: str) -> Call:
@@ -49,6 +51,7 @@ class Call:
             if isinstance(given, dict)
             else {}
         )
+        is_method = False
         while True:
             method = inspect.getattr_static(type(function), "__call__", None)
             if type(function) is functools.partial:
@@ -64,16 +67,24 @@ class Call:
                     f"{path}.func",
                     {**fixed, **kwargs},
                 )
-            elif type(function) is MethodType and is_project_function(
-                function.__func__
-            ):
+            elif type(function) is MethodType and is_own_function(function.__func__):
                 args.insert(0, Fixed(function.__self__, f"{path}.__self__"))
                 function, path = function.__func__, f"{path}.__func__"
-            elif is_project_function(method) and not hasattr(function, "__wrapped__"):
+                is_method = True
+            elif is_own_function(method) and not hasattr(function, "__wrapped__"):
                 args.insert(0, Fixed(function, path))
                 function, path = method, f"type({path}).__call__"
+                is_method = True
             else:
-                return cls(function, path, args, kwargs)
+                return cls(function, path, args, kwargs, is_method)
+
+    @property
+    def target(self) -> Any:
+        """The function, as a method where its first argument is the node's own."""
+        first = self.args[0] if self.args else None
+        if self.is_method and isinstance(first, Fixed):
+            return Method(self.function, first.value, first.path)
+        return self.function
 
     def bound(self, follow_wrapped: bool = True) -> inspect.BoundArguments | None:
         try:

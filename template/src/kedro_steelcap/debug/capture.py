@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import copy
 import inspect
 import logging
 import traceback
@@ -97,7 +98,7 @@ def _keep(
         inputs={
             name: _value(draft, inputs[name], "another hook gave it")
             if name in replaced
-            else _input(draft, catalog, name)
+            else _input(draft, catalog, name, inputs[name])
             for name in names
         },
         **view.run_settings,
@@ -105,7 +106,7 @@ def _keep(
     draft.finish(failure)
 
 
-def _input(draft: Draft, catalog: BranchCatalog, name: str) -> Input:
+def _input(draft: Draft, catalog: BranchCatalog, name: str, given: Any) -> Input:
     dataset = catalog[name]
     if not is_in_memory(dataset):
         overlay = catalog.overlay(name)
@@ -117,8 +118,10 @@ def _input(draft: Draft, catalog: BranchCatalog, name: str) -> Input:
         return Input(
             "rebuilt", note="with copy_mode: assign, the node may have changed it"
         )
-    # The node had a copy, so the dataset still has what it was given.
-    return _value(draft, dataset.load())
+    # If the node had a copy, the dataset still has what it was given.
+    value = dataset.load()
+    is_same = value is given and copy.copy(value) is not value
+    return _value(draft, value, "Kedro does not copy this type" if is_same else None)
 
 
 def _value(draft: Draft, value: Any, note: str | None = None) -> Input:

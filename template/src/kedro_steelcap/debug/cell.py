@@ -5,16 +5,18 @@ from __future__ import annotations
 import inspect
 import json
 import re
+import sys
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from kedro_steelcap.code import scopes
-from kedro_steelcap.code.sources import definition_of, is_project_function
+from kedro_steelcap.code.sources import definition_of
 from kedro_steelcap.debug import failures, inline, lookup
 from kedro_steelcap.debug.calls import Argument, Call, Loaded
 from kedro_steelcap.debug.debugger import post_mortem
 from kedro_steelcap.debug.inputs import FailedInputs, Inputs, project_of, reopen
+from kedro_steelcap.debug.modules import is_own_function
 from kedro_steelcap.debug.transcript import Transcript, keyword_argument
 from kedro_steelcap.errors import NodeError
 
@@ -65,7 +67,7 @@ class _Writer:
         self._notes = notes or []
         function = Call.of(inputs.node, "").function
         definition = (
-            for_inline and is_project_function(function) and definition_of(function)
+            for_inline and is_own_function(function) and definition_of(function)
         )
         # The body's variables keep their names, and all else gives way.
         self._transcript = Transcript(
@@ -75,7 +77,9 @@ class _Writer:
         self._call = Call.of(inputs.node, f"{self._handle}.node.func")
         own = getattr(function, "__name__", "")
         wanted = own if own.isidentifier() and own != "__call__" else "node_function"
-        self._function = self._transcript.name_for(function, wanted, self._call.path)
+        self._function = self._transcript.name_for(
+            self._call.target, wanted, self._call.path
+        )
         self._transcript.finish()
         self._lines: list[str] = []
 
@@ -185,7 +189,7 @@ class _Writer:
         if any(f"{self._handle}." in text for text in (*self._lines, *code, *ending)):
             self._lines.insert(0, self._opening())
             transcript.finish()
-        imports = sorted(transcript.imports, key=lambda line: (line[0] == "f", line))
+        imports = _tidy(transcript.imports)
         if transcript.postpones_annotations:
             imports.insert(0, "from __future__ import annotations")
         heading = map(_comment, (*self._heading(), *self._notes, *transcript.notes))
@@ -217,6 +221,24 @@ class _Writer:
             f"Node {failure.node} failed on {failure.branch} at {time:%Y-%m-%d %H:%M}:",
             failure.error,
         ]
+
+
+def _tidy(imports: set[str]) -> list[str]:
+    """The standard library's first, and one line for each module where it fits."""
+
+    def order(line: str) -> tuple[bool, bool, str]:
+        package = re.split(r"[ .]", line)[1]
+        return package not in sys.stdlib_module_names, line.startswith("from"), line
+
+    lines: list[str] = []
+    for line in sorted(imports, key=order):
+        start, _, name = line.partition(" import ")
+        is_same = bool(lines) and lines[-1].startswith(f"{start} import ")
+        if is_same and len(lines[-1] + name) < 86:
+            lines[-1] += f", {name}"
+        else:
+            lines.append(line)
+    return lines
 
 
 def _text(name: str) -> str:

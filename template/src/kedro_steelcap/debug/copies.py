@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import copy
-import textwrap
+import re
 from collections.abc import Iterator
 from importlib.util import resolve_name
 from types import FunctionType
 from typing import Any
 
 from kedro_steelcap.code import scopes
-from kedro_steelcap.code.sources import Definition, first_line
+from kedro_steelcap.code.sources import Definition
+from kedro_steelcap.debug import modules
 
 # These reach the module's names in ways that its syntax does not show.
 _DYNAMIC = frozenset({"globals", "eval", "exec"})
 
 
-def is_dynamic(definition: Definition) -> bool:
-    return any(r.node.id in _DYNAMIC for r in scopes.references(definition.node))
+def is_dynamic(tree: scopes.Function) -> bool:
+    return any(r.node.id in _DYNAMIC for r in scopes.references(tree))
+
+
+def names_in_text(tree: scopes.Function) -> list[str]:
+    """Those that a library looks up: pandas' `"n < @LIMIT"`, or `"y ~ scaled(x)"`."""
+    return [
+        name
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        for name in re.findall(r"\w+" if " ~ " in node.value else r"@(\w+)", node.value)
+    ]
 
 
 def standalone(
@@ -62,32 +74,32 @@ def defaults(
             )
 
 
-def text_of(tree: scopes.Function, definition: Definition) -> str:
-    """As it was typed, comments and all, unless that would mean something else."""
-    original, text = definition.node, definition.source.text
-    if isinstance(original, ast.Lambda):
-        typed = ast.get_source_segment(text, original) or ""
-        typed = f"({typed})" if "\n" in typed else typed
-        return as_typed(typed, [ast.Expr(tree)])  # type: ignore[arg-type]
-    start = (
-        first_line(original) if getattr(tree, "decorator_list", 0) else original.lineno
-    )
-    return as_typed(lines_of(text, start, original.end_lineno), [tree])  # type: ignore[list-item]
+def is_current(
+    typed: ast.expr | None, live: Any, function: FunctionType, definition: Definition
+) -> bool:
+    """Whether a default, as typed, would give its live value in the cell."""
+    if typed is None or modules.is_literal(typed, live):
+        return typed is not None
+    attributes: list[str] = []
+    while isinstance(typed, ast.Attribute):
+        attributes.insert(0, typed.attr)
+        typed = typed.value
+    is_nested = any(not isinstance(p, ast.ClassDef) for p in definition.parents)
+    if is_nested or not isinstance(typed, ast.Name):
+        return False
+    value = function.__globals__.get(typed.id, vars(builtins).get(typed.id))
+    for attribute in attributes:
+        value = getattr(value, attribute, None)
+    return value is live
 
 
-def lines_of(text: str, first: int, last: int | None) -> str:
-    return textwrap.dedent("\n".join(text.split("\n")[first - 1 : last]))
-
-
-def as_typed(typed: str, statements: list[ast.stmt]) -> str:
-    try:
-        if list(map(ast.dump, ast.parse(typed).body)) == list(
-            map(ast.dump, statements)
-        ):
-            return typed
-    except SyntaxError:
-        pass
-    return ast.unparse(ast.fix_missing_locations(ast.Module(statements, [])))
+def replace(tree: ast.AST, replacements: dict[ast.AST, ast.expr]) -> None:
+    for node in list(ast.walk(tree)):
+        for name, child in ast.iter_fields(node):
+            if isinstance(child, list):
+                child[:] = [replacements.get(each, each) for each in child]
+            elif isinstance(child, ast.AST):
+                setattr(node, name, replacements.get(child, child))
 
 
 def _take_out_of_class(tree: scopes.Function, class_name: str) -> None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import builtins
+import re
 
 from kedro_steelcap.code import scopes
 from kedro_steelcap.code.sources import Definition
-from kedro_steelcap.debug import copies
+from kedro_steelcap.debug import layout
 from kedro_steelcap.debug.transcript import SESSION_NAMES, Transcript
 
 _SEES_ITS_FRAME = frozenset({"locals", "vars", "dir"})
@@ -33,6 +34,7 @@ def obstacle(name: str, transcript: Transcript) -> str | None:
             isinstance(n, ast.Return) and n is not body[-1] for n in own
         ),
         "it calls itself": name in used,
+        "it uses a name that is not defined": transcript.undefined,
         "it uses global or nonlocal": any(
             isinstance(node, ast.Global | ast.Nonlocal) for node in ast.walk(tree)
         ),
@@ -50,23 +52,22 @@ def statements(tree: scopes.Function, definition: Definition) -> str:
     """The last is the result, as an expression."""
     if isinstance(tree, ast.Lambda):
         return ast.unparse(tree.body)
-    *body, last = tree.body
-    returned = last.value if isinstance(last, ast.Return) else None
-    if not isinstance(last, ast.Return):
-        body.append(last)
-    if body and ast.get_docstring(tree) is not None:
-        del body[0]
-    text, original = definition.source.text, definition.node
-    parts = []
-    if body:
-        lines = text.split("\n")
-        start = body[0].lineno if hasattr(body[0], "lineno") else original.lineno
-        while lines[start - 2].lstrip().startswith("#"):
-            start -= 1
-        typed = copies.lines_of(text, start, getattr(body[-1], "end_lineno", None))
-        parts.append(copies.as_typed(typed, body))
-    parts.append(ast.unparse(returned) if returned else "None")
-    return "\n".join(parts)
+    body = tree.body[1:] if ast.get_docstring(tree) is not None else list(tree.body)
+    if not body:
+        return "None"
+    start = getattr(body[0], "lineno", definition.node.lineno)
+    lines = definition.source.text.split("\n")
+    while lines[start - 2].lstrip().startswith("#"):
+        start -= 1
+    typed, last = layout.lines_from(start, definition), body[-1]
+    if isinstance(last, ast.Return) and last.value:
+        typed = re.sub(r"(?m)^return\b *", "", typed)
+        body[-1] = ast.Expr(last.value)
+    else:
+        typed = re.sub(r"\nreturn\Z", "", typed) + "\nNone"
+        body = body[:-1] if isinstance(last, ast.Return) else body
+        body.append(ast.Expr(ast.Constant(None)))
+    return layout.as_typed(typed, body)
 
 
 def default_of(tree: scopes.Function, name: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections import deque
 from pathlib import Path
@@ -23,11 +24,16 @@ from kedro_steelcap.errors import NodeError, SteelcapError
 def reopen(
     node: str, catalog: Any, *, pipeline: str | None = None, failure: str | None = None
 ) -> Inputs:
-    """A node's inputs: the catalog's, or those with which it had the named failure."""
+    """A node's inputs: the catalog's, or those with which it had the named failure.
+
+    `failure` is an id, or "last" for the node's last failure.
+    """
     found = lookup.find(node, pipeline)
     if failure is None:
         return Inputs(found, catalog)
     project = project_of(catalog)
+    if failure == "last":
+        return FailedInputs(found, failures.latest(project, found.node.name), project)
     return FailedInputs(found, failures.read(project, failure), project)
 
 
@@ -56,6 +62,11 @@ class Inputs:
 
     def checked(self, result: Any) -> Any:
         """The function's result, once Kedro has accepted it as the node's outputs."""
+        if inspect.isgenerator(result):
+            # Kedro's check uses up the first chunk.
+            chunks = list(result)
+            kedro_private.as_outputs(self.node, (chunk for chunk in chunks))
+            return chunks
         kedro_private.as_outputs(self.node, result)
         return result
 
@@ -69,6 +80,9 @@ class Inputs:
             return None
         return f"rebuilt by running {', '.join(n.name for n in self._ancestors(name))}"
 
+    def _is_at_hand(self, name: str) -> bool:
+        return self.is_in_catalog(name)
+
     def _load_stored(self, name: str) -> Any:
         return self._catalog.load(name)
 
@@ -77,7 +91,7 @@ class Inputs:
         order: dict[Node, None] = {}
         waiting = [self._producer(name)]
         while waiting:
-            missing = (n for n in waiting[-1].inputs if not self.is_in_catalog(n))
+            missing = (n for n in waiting[-1].inputs if not self._is_at_hand(n))
             needed = [p for p in map(self._producer, missing) if p not in order]
             if not needed:
                 order[waiting.pop()] = None
@@ -149,6 +163,10 @@ class FailedInputs(Inputs):
     def _load_stored(self, name: str) -> Any:
         kept = self.failure.inputs.get(name)
         return self._catalog.load(name, version=kept and kept.version)
+
+    def _is_at_hand(self, name: str) -> bool:
+        kept = self.failure.inputs.get(name)
+        return (kept is not None and kept.how == "value") or self.is_in_catalog(name)
 
     def _has_changed(self, name: str) -> bool:
         kept = self.failure.inputs[name]

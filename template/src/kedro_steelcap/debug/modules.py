@@ -22,6 +22,15 @@ Namespace = dict[str, Any]
 _MISSING = object()
 
 
+def is_own_function(value: object) -> bool:
+    """A proxy, such as wrapt's, passes for the function that it decorates."""
+    return type(value) is FunctionType and is_project_function(value)
+
+
+def hides_own_function(value: object) -> bool:
+    return any(is_own_function(inner) for inner, _ in _wrapped_in(value, "", depth=4))
+
+
 def import_of(
     value: object, home: Namespace | None, name: str
 ) -> tuple[str, str] | None:
@@ -88,23 +97,6 @@ def is_literal(expression: ast.expr, value: object) -> bool:
         return False
 
 
-def is_shared_state(home: Namespace | None, name: str) -> bool:
-    """Whether code that stays in the module may use this container too."""
-    if home is None:
-        return False
-    statements = list(_statements(home))
-    in_classes = (
-        reference.node.id
-        for statement in statements
-        if isinstance(statement, ast.ClassDef)
-        for reference in scopes.references(statement)
-    )
-    assigned = (
-        s.id for s in statements if isinstance(s, ast.Name) and scopes.bound_by(s)
-    )
-    return name in in_classes or name not in assigned
-
-
 class Decorated(NamedTuple):
     function: FunctionType
     definition: Definition
@@ -115,7 +107,7 @@ class Decorated(NamedTuple):
 def decorated(value: object) -> Decorated | None:
     """The function under a module's decorators, if running them again is harmless."""
     for function, path in _wrapped_in(value, "", depth=6):
-        if not is_project_function(function):
+        if not is_own_function(function):
             continue
         name, home = function.__code__.co_name, function.__globals__
         if function is value or home.get(name) is not value:
@@ -144,7 +136,7 @@ def _keep_a_register(decorators: list[ast.expr], home: Namespace) -> bool:
     for decorator in decorators:
         for reference in scopes.references(decorator):
             value: Any = home.get(reference.node.id)
-            if is_project_function(value) and (definition := definition_of(value)):
+            if is_own_function(value) and (definition := definition_of(value)):
                 names = (each.node.id for each in scopes.references(definition.node))
                 used = map(value.__globals__.get, names)
                 if any(isinstance(each, list | dict | set) for each in used):
@@ -161,8 +153,10 @@ def _wrapped_in(value: Any, path: str, depth: int) -> Iterator[tuple[Any, str]]:
     if not depth or isinstance(value, type):
         return
     inside = {f".{key}": item for key, item in getattr(value, "__dict__", {}).items()}
+    if isinstance(value, FunctionType):
+        inside[".__wrapped__"] = getattr(value, "__wrapped__", None)
     for place, cell in (
-        enumerate(value.__closure__ or ()) if isinstance(value, FunctionType) else ()
+        enumerate(value.__closure__ or ()) if type(value) is FunctionType else ()
     ):
         inside[f".__closure__[{place}].cell_contents"] = content_of(cell)
     for step, inner in inside.items():

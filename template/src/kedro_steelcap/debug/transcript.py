@@ -10,9 +10,9 @@ import ast
 import builtins
 import functools
 import keyword
-import math
 import re
 import sys
+import types
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
@@ -20,9 +20,12 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from kedro_steelcap.code import scopes
-from kedro_steelcap.code.sources import Definition, definition_of, is_project_function
-from kedro_steelcap.debug import copies, modules
-from kedro_steelcap.debug.modules import Namespace
+from kedro_steelcap.code.sources import Definition, definition_of
+from kedro_steelcap.debug import copies, layout, literals, modules
+from kedro_steelcap.debug.helpers import Method
+from kedro_steelcap.debug.modules import Namespace, is_own_function
+from kedro_steelcap.debug.rewriting import Rewriting
+from kedro_steelcap.debug.state import State
 
 SESSION_NAMES = frozenset(
     {
@@ -37,8 +40,6 @@ SESSION_NAMES = frozenset(
         "_",
     }
 )
-_MAX_ITEMS = 200
-_MAX_TEXT = 4000
 
 
 @dataclass
@@ -56,9 +57,11 @@ class Transcript:
         self.blocks: dict[str, Block] = {}
         self.notes: list[str] = []
         self.postpones_annotations = False
+        self.undefined: set[str] = set()
         self._taken: dict[str, object] = dict.fromkeys(
             (*SESSION_NAMES, *reserved, *vars(builtins)), self
         )
+        self.state = State()
         self._names: dict[Hashable, str] = {}
         self._copied: dict[int, str] = {}
         self._waiting: deque[Callable[[], None]] = deque()
@@ -71,7 +74,7 @@ class Transcript:
             else wanted
         )
         if base.startswith("__") and base.endswith("__"):
-            base = base.strip("_")
+            base = f"module_{base.strip('_')}"
         base = base if base.isidentifier() else f"input_{base}".rstrip("_")
         name, number = base, 1
         while name in self._taken or keyword.iskeyword(name):
@@ -93,6 +96,8 @@ class Transcript:
         key: Hashable | None = None,
     ) -> str:
         """The variable that holds a value. Uses with one `key` share the variable."""
+        if isinstance(value, Method):
+            key = (id(value.function), id(value.owner))
         key = key or id(value)
         is_fixed = callable(value) or isinstance(value, ModuleType)
         if is_fixed and self._taken.get(wanted) is value:
@@ -106,14 +111,34 @@ class Transcript:
         return self._names[key]
 
     def expression(self, value: Any, hint: str, path: str, needs: list[str]) -> str:
-        written = self._spelt_out(value, hint, path, needs)
-        if written is not None:
+        # A module's container has a name, so that all its users have the same one.
+        is_held = isinstance(value, list | dict | set) and any(
+            self.state.holders(value)
+        )
+        if not is_held and (written := self._spelt_out(value, hint, path, needs)):
             return written
         is_named = callable(value) or isinstance(value, ModuleType)
         own = getattr(value, "__name__", None) if is_named else None
         wanted = own if isinstance(own, str) and own.isidentifier() else hint
         needs.append(self.name_for(value, wanted, path))
         return needs[-1]
+
+    def alias(self, name: str) -> str:
+        """A second name, for where a function's own variable hides the first."""
+        if (name, "alias") not in self._names:
+            alias = self._names[name, "alias"] = self.fresh(name)
+            self.blocks[alias] = Block(f"{alias} = {name}", needs=[name])
+        return self._names[name, "alias"]
+
+    def unset(self, name: str, home: Namespace) -> str:
+        """For one that the module lacks. An input of that name would hide the error."""
+        key = (id(home), name)
+        if key not in self._names:
+            self._names[key] = self.fresh(name)
+            if not self.state.is_rebound(home, name):
+                self.undefined.add(name)
+                self.notes.append(f"{name} is not defined in {home.get('__name__')}.")
+        return self._names[key]
 
     def finish(self) -> None:
         while self._waiting:
@@ -156,16 +181,22 @@ class Transcript:
             block.needs.append(self._copied[id(value)])
             block.text = f"{name} = {block.needs[0]}"
             return
-        if self._copy(block, name, value, path):
+        method = value if isinstance(value, Method) else None
+        value = method.function if method else value
+        if self._copy(block, name, value, path, method):
             return
-        way = modules.import_of(value, home, wanted)
-        written = None
-        is_container = isinstance(value, list | dict | set)
-        if not (is_container and modules.is_shared_state(home, wanted)):
-            written = self._spelt_out(value, wanted, path, block.needs)
-        if written is not None:
-            block.text = (
-                f"{name} = {modules.typed_constant(home, wanted, value) or written}"
+        places = [(home, wanted)]
+        if isinstance(value, list | dict | set):
+            places += self.state.holders(value)
+            self._copied[id(value)] = name
+        ways = (modules.import_of(value, *place) for place in places)
+        way = next(filter(None, ways), None)
+        if not self.state.is_shared_container(value) and (
+            written := self._spelt_out(value, wanted, path, block.needs)
+        ):
+            typed = (modules.typed_constant(*place, value) for place in places)
+            block.text = layout.pasteable(
+                f"{name} = {next(filter(None, typed), written)}"
             )
         elif way:
             self.imports.add(_as(f"from {way[0]} import {way[1]}", way[1], name))
@@ -176,7 +207,7 @@ class Transcript:
         self, value: Any, hint: str, path: str, needs: list[str]
     ) -> str | None:
         """An expression that makes an equal value, where there is a short one."""
-        if not _is_short(value, depth=6):
+        if not (literals.is_short(value, depth=6) and self.state.is_typed_out(value)):
             return None
 
         def each(item: Any, step: str, name: str = hint) -> str:
@@ -202,7 +233,7 @@ class Transcript:
                 each(value.__func__, ".__func__"),
                 each(value.__self__, ".__self__", "instance"),
             ]
-            return f"{self.imported(functools.partial)}({', '.join(parts)})"
+            return f"{self.imported(types)}.MethodType({', '.join(parts)})"
         if kind is functools.partial:
             parts = [each(value.func, ".func")]
             parts += [each(item, f".args[{n}]") for n, item in enumerate(value.args)]
@@ -213,82 +244,43 @@ class Transcript:
             return f"{self.imported(functools.partial)}({', '.join(parts)})"
         return repr(value)
 
-    def _copy(self, block: Block, name: str, value: Any, path: str) -> bool:
+    def _copy(
+        self, block: Block, name: str, value: Any, path: str, method: Method | None
+    ) -> bool:
         under = modules.decorated(value) if callable(value) else None
-        if under is None and not is_project_function(value):
+        if under is None and not is_own_function(value):
+            if callable(value) and modules.hides_own_function(value):
+                self.notes.append(f"{name} cannot be edited here: a wrapper holds it.")
             return False
         function, definition = under[:2] if under else (value, definition_of(value))
         label = function.__code__.co_name
-        if definition is None or copies.is_dynamic(definition):
+        if definition is None or copies.is_dynamic(definition.node):
             reason = "it looks names up as it runs" if definition else _NO_SOURCE
             self.notes.append(f"{label} is called as it was imported: {reason}.")
             return False
         tree = copies.standalone(definition, function, keep_decorators=bool(under))
-        self._copied[id(value)] = name
-        self._rebind(
-            block, tree, function, definition, path + (under.path if under else "")
-        )
+        if method is None:
+            self._copied[id(value)] = name
+        inner = path + (under.path if under else "")
+        Rewriting(self, block, tree, function, inner).apply(definition, method)
         if isinstance(tree, ast.Lambda):
-            block.text = f"{name} = {copies.text_of(tree, definition)}"
+            block.text = f"{name} = {layout.of_function(tree, definition)}"
         else:
             tree.name = name
-            block.text = copies.text_of(tree, definition)
+            block.text = layout.of_function(tree, definition)
+            # It shows in results: pandas names an aggregate's column after it.
+            if type(value) is FunctionType and value.__name__ not in (
+                name,
+                "__call__",
+            ):
+                block.text += f"\n{name}.__name__ = {value.__name__!r}"
         for key, item in vars(function).items():
-            if key.isidentifier() and not key.startswith("__") and not under:
+            is_data = key == "__wrapped__" or not key.startswith("__")
+            if key.isidentifier() and is_data and not under:
                 written = self.expression(item, key, f"{path}.{key}", block.needs)
                 block.text += f"\n{name}.{key} = {written}"
         block.function = (tree, definition)
         return True
-
-    def _rebind(
-        self,
-        block: Block,
-        tree: scopes.Function,
-        function: FunctionType,
-        definition: Definition,
-        path: str,
-    ) -> None:
-        """Make each outer name in the syntax a variable of the cell."""
-        stale = [
-            default
-            for default in copies.defaults(tree, function)
-            if not _is_current(default[0][default[1]], default[3], function, definition)
-        ]
-        for place, index, *_ in stale:
-            place[index] = ast.Constant(None)
-        renamed = {}
-        for reference in list(scopes.references(tree)):
-            old = reference.node.id
-            new = self._variable(old, function, path)
-            if new is None and reference.in_annotation and not hasattr(builtins, old):
-                self.postpones_annotations = True
-            reference.node.id = renamed[old] = new or old
-            block.uses.add(new or old)
-            if new and not reference.in_body:
-                block.needs.append(new)
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Global):
-                node.names = [renamed.get(name, name) for name in node.names]
-        for place, index, name, live, step in stale:
-            written = self.expression(live, f"default_{name}", path + step, block.needs)
-            place[index] = ast.parse(written, mode="eval").body
-        self.postpones_annotations |= "annotations" in function.__globals__ and (
-            type(function.__globals__["annotations"]).__module__ == "__future__"
-        )
-
-    def _variable(self, name: str, function: FunctionType, path: str) -> str | None:
-        free, home = function.__code__.co_freevars, function.__globals__
-        if name in free and function.__closure__:
-            place = free.index(name)
-            cell = function.__closure__[place]
-            value = modules.content_of(cell)
-            wanted = value.__name__ if name == "__class__" else name
-            step = f".__closure__[{place}].cell_contents"
-            return self.name_for(value, wanted, path + step, key=id(cell))
-        if name not in home:
-            return None
-        step = f".__globals__[{name!r}]"
-        return self.name_for(home[name], name, path + step, home, key=(id(home), name))
 
 
 _NO_SOURCE = "its source is missing, or has changed since (then run %reload_kedro)"
@@ -302,50 +294,3 @@ def keyword_argument(name: str, value: str) -> str:
 
 def _as(statement: str, own: str, name: str) -> str:
     return statement if own == name else f"{statement} as {name}"
-
-
-def _is_current(
-    typed: ast.expr, live: Any, function: FunctionType, definition: Definition
-) -> bool:
-    """Whether a default, as typed, would give its live value in the cell."""
-    if typed is None or modules.is_literal(typed, live):
-        return typed is not None
-    parts = [typed]
-    while isinstance(parts[0], ast.Attribute):
-        parts.insert(0, parts[0].value)
-    is_nested = any(not isinstance(p, ast.ClassDef) for p in definition.parents)
-    if is_nested or not isinstance(parts[0], ast.Name):
-        return False
-    value = function.__globals__.get(parts[0].id, vars(builtins).get(parts[0].id))
-    for part in parts[1:]:
-        value = getattr(value, part.attr, None)  # type: ignore[attr-defined]
-    return value is live
-
-
-def _is_plain(value: Any) -> bool:
-    if type(value) is float:
-        return math.isfinite(value)
-    if type(value) in (tuple, set, frozenset):
-        return len(value) <= _MAX_ITEMS and all(map(_is_plain, value))
-    if type(value) in (str, bytes):
-        return len(value) <= _MAX_TEXT
-    return (
-        value is None
-        or type(value) is bool
-        or (type(value) is int and value.bit_length() < 512)
-    )
-
-
-def _is_short(value: Any, depth: int) -> bool:
-    kind = type(value)
-    if kind in (list, tuple, dict):
-        items = value.values() if kind is dict else value
-        return (
-            depth > 0
-            and len(value) <= _MAX_ITEMS
-            and (kind is not dict or all(map(_is_plain, value)))
-            and all(callable(item) or _is_short(item, depth - 1) for item in items)
-        )
-    if kind is MethodType:
-        return is_project_function(value.__func__)
-    return kind in (re.Pattern, functools.partial) or _is_plain(value)
