@@ -140,6 +140,12 @@ class TestByName:
         shell = open_shell(project, extension="kedro.ipython")
         assert shell.run(shell.cell("fr.clean")) == "own"
 
+    def test_a_switch_of_branch_asks_for_a_reload(self, project, open_shell):
+        shell = open_shell(project)
+        project.switch("dev")
+        with pytest.raises(UsageError, match="reload"):
+            shell.cell("fr.clean")
+
     @pytest.mark.parametrize("name", ["lazy_node", "lazy", "'lazy'"])
     def test_a_function_names_its_node(self, project, open_shell, name):
         assert "Node lazy_node." in open_shell(project).cell(name)

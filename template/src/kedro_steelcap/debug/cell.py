@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.code import scopes
 from kedro_steelcap.code.sources import definition_of
 from kedro_steelcap.debug import failures, inline, lookup
@@ -31,6 +32,9 @@ class Request:
 
 
 def inputs_for(request: Request, catalog: Any) -> Inputs:
+    if isinstance(catalog, BranchCatalog):
+        # Both the catalog and the imported code would be the other branch's.
+        catalog.steelcap.origin.check_not_switched("No node was opened")
     found = (
         None if request.name is None else lookup.find(request.name, request.pipeline)
     )

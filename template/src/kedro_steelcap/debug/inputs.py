@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 import sys
 from collections import deque
 from pathlib import Path
@@ -131,10 +132,15 @@ class FailedInputs(Inputs):
             runtime_params=failure.runtime_params,
             conf_source=failure.conf_source,
         )
-        context = session.load_context()
-        super().__init__(
-            found, kedro_private.catalog_at(context, failure.load_versions)
-        )
+        # Kedro's notes on loading a project would head the cell's output.
+        before = logging.root.manager.disable
+        logging.disable(max(before, logging.INFO))
+        try:
+            context = session.load_context()
+            catalog = kedro_private.catalog_at(context, failure.load_versions)
+        finally:
+            logging.disable(before)
+        super().__init__(found, catalog)
         self.failure, self._project = failure, project
 
     def load(self, name: str) -> Any:
