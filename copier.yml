@@ -20,6 +20,7 @@ _exclude:
   - .DS_Store
   - .env
   - .ipynb_checkpoints
+  - .steelcap
   - .venv
   - Thumbs.db
   - /conf/local/*.yml
@@ -32,6 +33,7 @@ _exclude:
     {% if example != 'spaceflights' %}
     /data/01_raw/*.csv
     /data/01_raw/*.xlsx
+    /notebooks
     /src/{{ python_package }}/pipelines/data_processing
     /src/{{ python_package }}/pipelines/data_science
     /src/{{ python_package }}/pipelines/reporting
