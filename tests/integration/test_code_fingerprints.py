@@ -36,6 +36,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pydantic
+import wrapt
 
 from . import helpers
 from .helpers import scale
@@ -86,6 +87,11 @@ def logged(times):
         return wrapper
     return decorate
 
+@wrapt.decorator
+def plus(wrapped, instance, args, kwargs):
+    return wrapped(*args, **kwargs) + 80
+
+@plus
 @functools.lru_cache
 def cached(x):
     return x + 60
@@ -129,6 +135,7 @@ MATTERS = {
     "Model(8)": "Model(7)",
     "times=9": "times=1",
     "**kwargs) * times": "**kwargs) + times",
+    "+ 80": "+ 81",
     "x + 60": "x + 61",
     "adder(70)": "adder(71)",
     "x + amount": "x - amount",

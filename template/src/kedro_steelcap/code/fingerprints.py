@@ -142,6 +142,10 @@ class Fingerprinter:
             return [
                 (describe(key), describe(item)) for key, item in list(value.items())
             ]
+        if value.__class__ is not kind:
+            # A proxy, as wrapt's decorators make, passes for the function inside it.
+            held = (value.__wrapped__, getattr(value, "_self_wrapper", None))
+            return describe(kind), describe(held)
         if isinstance(value, ModuleType):
             return self._module(value)
         if isinstance(value, type):

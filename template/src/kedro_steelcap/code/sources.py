@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import bisect
 import copy
 import dis
 import functools
@@ -53,7 +54,7 @@ class Source:
         module = compile(renumbered, "", "exec", dont_inherit=True)
         return [
             (code, places[code.co_name, code.co_firstlineno])
-            for code in _codes(module)
+            for code in codes_in(module)
             if (code.co_name, code.co_firstlineno) in places
         ]
 
@@ -64,7 +65,7 @@ class Source:
             for code, definition in self._compiled
             if code.co_name == live.co_name
             and first_line(definition.node) == live.co_firstlineno
-            and _behaviour(code) == _behaviour(live)
+            and behaviour(code) == behaviour(live)
         )
         return next(found, None)
 
@@ -127,22 +128,25 @@ def _functions(
         yield from _functions(child, parents)
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield constant
-            yield from _codes(constant)
+            yield from codes_in(constant)
 
 
-def _behaviour(code: CodeType) -> object:
+def behaviour(code: CodeType) -> object:
     """What the code does, whatever lines it stands on."""
-    steps = []
-    for step in dis.get_instructions(code):
+    steps = [s for s in dis.get_instructions(code) if s.opname not in _PADDING]
+    offsets = [step.offset for step in steps]
+    described = []
+    for step in steps:
         value = step.argval
-        if isinstance(value, CodeType):
-            value = _behaviour(value)
+        if step.opcode in _JUMPS:
+            value = bisect.bisect_left(offsets, value)
+        elif isinstance(value, CodeType):
+            value = behaviour(value)
         elif isinstance(value, frozenset):
             value = sorted(map(repr, value))
-        if step.opname not in _PADDING:
-            steps.append((step.opname, None if step.opcode in _JUMPS else repr(value)))
-    return steps, code.co_varnames
+        described.append((step.opname, repr(value)))
+    return described, code.co_varnames, code.co_argcount, code.co_kwonlyargcount

@@ -7,10 +7,10 @@ import dis
 import linecache
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
 from types import CodeType
 
 from kedro_steelcap.code.scopes import Function
+from kedro_steelcap.code.sources import behaviour, codes_in
 
 _LOADS_GLOBAL = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"})
 _LOADS_ATTRIBUTE = frozenset({"LOAD_ATTR", "LOAD_METHOD"})
@@ -28,14 +28,11 @@ class Syntax:
         if code.co_filename not in self._files:
             self._files[code.co_filename] = _functions_in(code.co_filename)
         found = self._files[code.co_filename].get((code.co_name, code.co_firstlineno))
-        return ast.unparse(found[1]) if found and found[0] == code else _bytecode(code)
-
-
-def codes_in(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from codes_in(constant)
+        return (
+            ast.unparse(found[1])
+            if found and found[0] == code
+            else repr(behaviour(code))
+        )
 
 
 def names_used(
@@ -83,15 +80,3 @@ def _functions_in(filename: str) -> dict[Place, tuple[CodeType, Function]]:
         for code in codes_in(module)
         if len(nodes[place := (code.co_name, code.co_firstlineno)]) == 1
     }
-
-
-def _bytecode(code: CodeType) -> str:
-    steps = []
-    for step in dis.get_instructions(code):
-        value = step.argval
-        if isinstance(value, CodeType):
-            value = _bytecode(value)
-        elif isinstance(value, frozenset):
-            value = sorted(map(repr, value))
-        steps.append((step.opname, value))
-    return repr((steps, code.co_varnames, code.co_argcount, code.co_flags))
