@@ -52,6 +52,13 @@ STAGES = {
     ],
 }
 NODES_A_MODULE = 20
+# For the untimed first run. Kedro scans the pipeline after each node for datasets to
+# release, which takes minutes at 10,000 nodes.
+RUNNER = """\
+from kedro.runner import SequentialRunner
+class Runner(SequentialRunner):
+    def _release_datasets(self, *arguments): pass
+"""
 
 
 def run(folder: Path, arguments: Namespace) -> None:
@@ -59,7 +66,7 @@ def run(folder: Path, arguments: Namespace) -> None:
     _nothing_to_do(folder, arguments)
     print(f"\n{'nodes':>8}{'loading':>10}{'kedro plan':>12}{'adds':>9}{'a node':>10}")
     for size in arguments.nodes:
-        _planning(folder / str(size), size, max(1, arguments.rounds // 5))
+        _planning(folder / str(size), size, max(3, arguments.rounds // 5))
 
 
 def _nothing_to_do(folder: Path, arguments: Namespace) -> None:
@@ -113,7 +120,7 @@ def _add_stages(project: Path, dvc: str) -> None:
 
 def _planning(project: Path, size: int, rounds: int) -> None:
     _large_project(project, size)
-    _time(project, [*KEDRO, "run"])
+    _time(project, [*KEDRO, "run", "--runner=large.runner.Runner"])
     before = _saves(project)
     _time(project, [*KEDRO, "build"])
     _check_idle(project, before)
@@ -136,6 +143,7 @@ def _large_project(project: Path, size: int) -> None:
         _write(package / f"m{start}.py", _module(numbers))
         _write(project / f"conf/base/catalog_{start}.yml", _catalog(numbers))
     _write(package / "__init__.py", "")
+    _write(package / "runner.py", RUNNER)
     _write(package / "helpers.py", "def shorten(text):\n    return text[-20:]\n")
     _write(
         package / "settings.py",
