@@ -326,6 +326,63 @@ def test_a_missing_input_fails_as_in_a_run(project):
         build(project)
 
 
+def test_recording_imports_nothing_before_its_time(project):
+    project.write("src/demo/late.py", 'TABLE = open("data/table.txt").read()')
+    project.edit(
+        "src/demo/nodes.py",
+        "return model.describe()",
+        "from .late import TABLE; return TABLE",
+    )
+    project.write("data/raw.txt", "new")
+    project.run_registered()
+    assert project.load("report") == "new"
+
+
+def test_a_pickle_with_no_record_may_name_any_class(project):
+    for record in project.data.glob("_lineage/m.pkl/*"):
+        record.unlink()
+    build(project, "--nodes", "report")
+    assert plan(project, "--nodes", "report") == {}
+    project.edit("src/demo/nodes.py", 'return "model"', 'return "edited"')
+    assert build(project, "--nodes", "report") == {"report"}
+
+
+def test_nodes_that_draw_from_one_generator_run_together(project):
+    project.edit("src/demo/nodes.py", "def note", "RNG = random.Random(1)\ndef note")
+    for name in ("clean", "other"):
+        project.edit(
+            "src/demo/nodes.py", f'note("{name}")', f'note("{name}"); RNG.random()'
+        )
+    build(project)
+    project.write("data/more.txt", "new")
+    assert build(project) == {"clean", "other"}
+
+
+def test_so_do_those_joined_by_a_cached_dataset(project):
+    project.set_catalog(
+        {**ENTRIES, "table": {"type": "CachedDataset", "dataset": ENTRIES["table"]}}
+    )
+    assert build(project, "--params", "options.test_size=0.3") == {"clean", *MODELLING}
+
+
+def test_the_class_of_a_partition_counts_and_so_does_an_empty_save(project):
+    project.write(
+        "src/demo/io.py",
+        "from tests.support.datasets import Plain\nclass Mine(Plain): k = 1",
+    )
+    project.set_catalog({**ENTRIES, "copy": parts("data/p", dataset="demo.io.Mine")})
+    project.edit("src/demo/nodes.py", "    return raw\n", "    return {}\n")
+    assert (build(project), build(project)) == ({"other"}, set())
+    project.edit("src/demo/io.py", "k = 1", "k = 2")
+    assert plan(project) == {"other": ["the catalog entry `copy` changed"]}
+
+
+def test_a_config_file_is_read_as_for_run(project):
+    project.write("run.yml", "run: {params: {options: {test_size: 0.3}}}")
+    assert "split" in plan(project, "--config", "run.yml")
+    assert build(project, "--config", "run.yml") == MODELLING
+
+
 class TestLineage:
     def lineage(self, project, name):
         return project.cli("lineage", name, "--json")["datasets"]

@@ -1,5 +1,6 @@
 import importlib
 import os
+import re
 import subprocess
 import sys
 
@@ -230,3 +231,58 @@ def test_it_is_the_same_in_every_process(tmp_path):
         for seed in "12"
     }
     assert len(found) == 1
+
+
+# In each, `f` is the node, and `<<one|other>>` is an edit that it must notice.
+STYLES = {
+    "named partial": "from functools import *\ndef g(k): pass\n"
+    "f = update_wrapper(partial(g, k=<<1|2>>), g)",
+    "optional field": "import pydantic\nclass M(pydantic.BaseModel):\n"
+    "  a: int | None = None\n  b: int = <<1|2>>\ndef f(): return M()",
+    "private field": "import pydantic\nclass M(pydantic.BaseModel):\n"
+    "  _k: int = <<1|2>>\ndef f(): return M()",
+    "query": "LIMIT = <<1|2>>\ndef f(table): return table.query('a > @LIMIT')",
+    "metaclass": "class Meta(type):\n  def size(cls): return <<1|2>>\n"
+    "class A(metaclass=Meta): pass\ndef f(): return A.size()",
+    "subclasses": "class A: pass\nclass B(A):\n  k = <<1|2>>\n"
+    "def f(): return A.__subclasses__()",
+    "module seed": "import random\nrandom.seed(<<1|2>>)\n"
+    "def f(): return random.random()",
+    "library's state": "from random import shuffle\n"
+    "def f(x): return shuffle(x), <<1|2>>",
+    "type adapter": "import pydantic\nT = pydantic.TypeAdapter(<<int|str>>)\n"
+    "def f(x): return T.validate_python(x)",
+    "validate_call": "import pydantic\n@pydantic.validate_call\n"
+    "def f(x: int): return <<1|2>>",
+    "annotation": "def d(g): return lambda x: g(x)\nclass S:\n  k = <<1|2>>\n"
+    "@d\ndef f(x: S): pass",
+    "own module": "import sys\ndef g(): return <<1|2>>\n"
+    "def f(name): return getattr(sys.modules[__name__], name)()",
+    "late import": "def f():\n  from . import late\n  return late.g()\n"
+    "#late\nraise SystemExit\nfrom .deep.er import *\ndef g(): return h()\n"
+    "#deep/er\ndef h(): return K\nK = <<1|2>>",
+    "late package": "def f():\n  import {package}.deep.er\n"
+    "  return {package}.deep.er.h()\n"
+    "#deep/er\ndef h(): return <<1|2>>",
+}
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_more_ways_to_write_code(tmp_path, monkeypatch, style):
+    def parts(side):
+        for name in [name for name in sys.modules if name.partition(".")[0] == "store"]:
+            del sys.modules[name]
+        folder = tmp_path / str(len(list(tmp_path.iterdir())))
+        text = re.sub(r"<<(.*?)\|(.*?)>>", lambda m: m[side], STYLES[style])
+        for file in f"#__init__\n\n#nodes\n{text}".replace("{package}", "store").split(
+            "#"
+        )[1:]:
+            name, _, source = file.partition("\n")
+            (folder / "store" / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / "store" / f"{name}.py").write_text(source)
+        monkeypatch.syspath_prepend(folder)
+        code = Fingerprinter(folder).of(importlib.import_module("store.nodes").f)
+        assert code.opaque is None
+        return code.parts
+
+    assert parts(1) == parts(1) != parts(2)

@@ -50,6 +50,11 @@ class NewerFormatError(RecordError):
     """A record was written by a later release."""
 
 
+def one_line(error: Exception) -> str:
+    first = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first}"
+
+
 @contextmanager
 def store_errors(action: str, subject: object) -> Iterator[None]:
     """Report a failure of any driver in one line."""
@@ -58,8 +63,7 @@ def store_errors(action: str, subject: object) -> Iterator[None]:
     except SteelcapError:
         raise
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
         raise StoreError(
-            f"Could not {action} {subject} ({type(error).__name__}: {cause}). "
+            f"Could not {action} {subject} ({one_line(error)}). "
             "Check that the store is reachable, has room and allows this."
         ) from error

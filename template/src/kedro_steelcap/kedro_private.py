@@ -185,7 +185,12 @@ def as_outputs(node: Any, result: Any) -> dict[str, Any]:
 
 def hands_out_its_own(dataset: Dataset) -> bool:
     """Whether a memory dataset was told not to copy, so that a node can change it."""
-    return vars(dataset).get("_copy_mode") == "assign"
+    return copy_mode(dataset) == "assign"
+
+
+def copy_mode(dataset: Dataset | None) -> str | None:
+    """Of a memory dataset, which decides whether nodes see each other's changes."""
+    return vars(dataset).get("_copy_mode") if dataset is not None else None
 
 
 def catalog_at(context: Any, load_versions: dict[str, str]) -> Any:

@@ -60,7 +60,8 @@ def sight_files(
         }
         content = content_of(project, (trunk.data, below), (top.data, files))
         reads, files = "both", {**below, **files}
-    if not files:
+    # A node may have saved no partitions at all.
+    if not files and not (record and record.content and not altered):
         return Sighting("missing", str(top.data), record=record)
     size = sum(info.size for info in files.values())
     return Sighting(reads, str(top.data), None, None, record, content, altered, size)

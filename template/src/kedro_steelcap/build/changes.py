@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from kedro_steelcap.build.fingerprints import ORDER
+from kedro_steelcap.build.fingerprints import ORDER, TYPE
 from kedro_steelcap.code.fingerprints import CALL
 from kedro_steelcap.lineage.provenance import Parameter, Source, Step
 
@@ -47,7 +47,9 @@ def _parameters(old: dict[str, Parameter], new: dict[str, Parameter]) -> list[st
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     reasons = []
     for key in (key for key in changed if not key.endswith(ORDER)):
-        if key not in old or key not in new:
+        if key.endswith(TYPE):
+            reasons.append(f"the type of `{key.removesuffix(TYPE)}` changed")
+        elif key not in old or key not in new:
             reasons.append(f"`{key}` was {'added' if key in new else 'removed'}")
         elif old[key][1] is None or new[key][1] is None:
             reasons.append(f"`{key}` changed")

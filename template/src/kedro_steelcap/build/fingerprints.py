@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import os
 from collections.abc import Iterator, Mapping
@@ -16,11 +17,13 @@ from kedro_steelcap.code import libraries
 from kedro_steelcap.code.fingerprints import Fingerprinter
 from kedro_steelcap.lineage.provenance import Parameter, digest
 from kedro_steelcap.storage.places import split_wildcard
-from kedro_steelcap.storage.recipes import PATH_KEYS
+from kedro_steelcap.storage.recipes import PATH_KEYS, Recipe
 from kedro_steelcap.storage.verdicts import verdict_name
 
 ORDER = "/order"
 """Ends the key under which the order of a mapping's keys is kept."""
+TYPE = "/type"
+"""Ends the key of a typed parameter's class."""
 UNKNOWN = "?"
 # Where the data lies and who may read it have no bearing on what it is.
 _NO_BEARING = frozenset({"credentials", "metadata", "version"})
@@ -29,6 +32,34 @@ _NO_BEARING = frozenset({"credentials", "metadata", "version"})
 def is_stored(catalog: BranchCatalog, name: str) -> bool:
     dataset = catalog.get(name)
     return dataset is not None and not is_in_memory(dataset)
+
+
+def is_pickle(catalog: BranchCatalog, name: str) -> bool:
+    recipe = _recipe(catalog, name)
+    return "Pickle" in f"{recipe.kind.__mro__} {recipe.get('dataset')}"
+
+
+def _recipe(catalog: BranchCatalog, name: str) -> Recipe:
+    overlay = catalog.overlay(name)
+    return overlay.trunk.recipe if overlay else catalog.recipe(name)
+
+
+def _kinds(recipe: Recipe) -> list[type]:
+    """Its class, and that of its partitions or of what it wraps."""
+    inner = recipe.get("dataset")
+    named = inner.get("type") if isinstance(inner, Mapping) else inner
+    if not isinstance(named, str | type):
+        return [recipe.kind]
+    try:
+        return [recipe.kind, Recipe.of_config({"type": named}).kind]
+    except DatasetError:  # for BigQuery, `dataset` is just a name
+        return [recipe.kind]
+
+
+def _library_of(kind: type) -> str | None:
+    """`pandas.CSVDataset` is as much pandas as it is kedro-datasets."""
+    group = (verdict_name(kind) or "").rpartition(":")[2].partition(".")[0]
+    return libraries.of_distribution(group) if group else None
 
 
 def hash_of(value: object, fingerprinter: Fingerprinter) -> str | None:
@@ -42,6 +73,9 @@ def parameters_of(
     """By dotted key."""
 
     def leaves(key: str, value: Any) -> Iterator[tuple[str, Parameter]]:
+        if (fields := _fields_of(value)) is not None:
+            yield key + TYPE, (hash_of(type(value), fingerprinter) or UNKNOWN, None)
+            value = fields
         if type(value) is dict and value:
             yield key + ORDER, (digest(list(map(repr, value))), None)
             for inner, item in value.items():
@@ -70,26 +104,34 @@ def parameters_of(
         yield key, (UNKNOWN, None)
 
 
+def _fields_of(value: Any) -> dict[str, Any] | None:
+    """Of a typed parameter: a dataclass or a pydantic model."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {
+            each.name: getattr(value, each.name) for each in dataclasses.fields(value)
+        }
+    return dict(value) if hasattr(type(value), "__pydantic_fields__") else None
+
+
 def settings_of(
     catalog: BranchCatalog, name: str, fingerprinter: Fingerprinter
 ) -> str | None:
     overlay = catalog.overlay(name)
-    recipe = overlay.trunk.recipe if overlay else catalog.recipe(name)
+    recipe = _recipe(catalog, name)
+    kinds = _kinds(recipe)
     dataset = overlay.trunk.dataset if overlay else catalog[name]
     if isinstance(dataset, CachedDataset):
         return None
-    # `pandas.CSVDataset` is as much pandas as it is kedro-datasets.
-    library = (verdict_name(recipe.kind) or "").rpartition(":")[2].partition(".")[0]
     try:
         validator = kedro_private.validator_of(catalog, name)
     except (ImportError, AttributeError, ValueError):
         return None
     return hash_of(
         [
-            recipe.kind,
+            kinds,
             _without_places(recipe.arguments, recipe.kind),
             kedro_private.load_and_save_arguments(dataset),
-            library and libraries.version_of(library),
+            list(map(_library_of, kinds)),
             validator,
         ],
         fingerprinter,

@@ -12,7 +12,7 @@ from kedro.io import DatasetError
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.sightings import Sighting
 from kedro_steelcap.branches.status import sight_or_error
-from kedro_steelcap.build.fingerprints import ORDER
+from kedro_steelcap.build.fingerprints import ORDER, TYPE
 from kedro_steelcap.build.ledger import plain
 from kedro_steelcap.build.planner import Planner, Verdict
 from kedro_steelcap.lineage.provenance import Source, Step
@@ -84,7 +84,7 @@ class Graph:
             dataset.parameters = {
                 key: value
                 for key, (_, value) in step.parameters.items()
-                if not key.endswith(ORDER)
+                if not key.endswith((ORDER, TYPE))
             }
             dataset.inputs = [
                 self._in_memory(name, record)

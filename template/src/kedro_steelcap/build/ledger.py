@@ -5,7 +5,9 @@ It is drawn up before any node runs, and travels to workers with the catalog.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import gc
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from kedro.io import DatasetError
@@ -17,8 +19,8 @@ from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.sightings import Sighting
 from kedro_steelcap.branches.status import sight
 from kedro_steelcap.build import fingerprints
-from kedro_steelcap.code import pickles
 from kedro_steelcap.code.fingerprints import Code, Fingerprinter
+from kedro_steelcap.code.unimported import Reach
 from kedro_steelcap.lineage.provenance import Made, Parameter, Source, Step, digest
 
 _STEPS_A_RECORD = 50
@@ -41,19 +43,33 @@ class Account:
     parameters: dict[str, Parameter]
 
     @property
-    def has_unknown_parameter(self) -> bool:
-        return any(
-            found == fingerprints.UNKNOWN for found, _ in self.parameters.values()
-        )
+    def unknown_parameters(self) -> list[str]:
+        unknown = (fingerprints.UNKNOWN, None)
+        return [key for key, found in self.parameters.items() if found == unknown]
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """Syntax trees and records make many objects and no garbage to speak of."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Ledger:
+    @without_collecting()
     def __init__(self, nodes: Iterable[Node], catalog: BranchCatalog) -> None:
         fingerprinter = Fingerprinter(catalog.steelcap.project_path)
         self.accounts: dict[str, Account] = {}
         self.producers: dict[str, str] = {}
         self.settings: dict[str, str | None] = {}
         """Of each stored dataset."""
+        self._pickles: set[str] = set()
+        self._carried_code: dict[tuple[str, ...] | None, str | None] = {}
         parameters: dict[str, dict[str, Parameter]] = {}
         for node in nodes:
             for name in (*node.inputs, *node.outputs):
@@ -67,6 +83,8 @@ class Ledger:
                     self.settings[name] = fingerprints.settings_of(
                         catalog, name, fingerprinter
                     )
+                    if fingerprints.is_pickle(catalog, name):
+                        self._pickles.add(name)
             self.accounts[node.name] = Account(
                 node.name,
                 [name for name in dict.fromkeys(node.inputs) if not is_parameter(name)],
@@ -74,6 +92,10 @@ class Ledger:
                 digest(
                     kedro_private.declared_inputs(node),
                     kedro_private.declared_outputs(node),
+                    [
+                        kedro_private.copy_mode(catalog.get(name))
+                        for name in node.inputs
+                    ],
                 ),
                 fingerprinter.of(node.func),
                 {
@@ -96,16 +118,8 @@ class Ledger:
 
     def source(self, name: str, found: Sighting, catalog: BranchCatalog) -> Source:
         carried = None
-        if (made := found.record and found.record.made) and made.carries:
-            try:
-                named = list(map(pickles.resolve, made.carries))
-            except (LookupError, AttributeError, ValueError):
-                return Source()
-            carried = fingerprints.hash_of(
-                named, Fingerprinter(catalog.steelcap.project_path)
-            )
-            if carried is None:
-                return Source()
+        if name in self._pickles and (carried := self._carried(found, catalog)) is None:
+            return Source()
         return Source(
             False,
             found.content,
@@ -114,6 +128,31 @@ class Ledger:
             found.is_own,
             found.version,
         )
+
+    def _carried(self, found: Sighting, catalog: BranchCatalog) -> str | None:
+        """Of the code that a pickle names: where that is not known, of every class."""
+        view, record = catalog.steelcap, None if found.altered else found.record
+        names = (
+            None
+            if record is None or record.carries is None
+            else tuple(map(str, record.carries))
+        )
+
+        def follow(reach: Reach) -> None:
+            if names is None:
+                reach.every_class(view.project)
+            for module, _, name in (each.partition(":") for each in names or ()):
+                reach.imported(module, [name], ())
+
+        if names not in self._carried_code:
+            code = Fingerprinter(view.project_path).of_unimported(follow)
+            self._carried_code[names] = None if code.opaque else digest(code.parts)
+        found_code = self._carried_code[names]
+        if names is not None or found_code is None:
+            return found_code
+        # It may also name a function of the node that made it.
+        steps = record.made.steps if record and record.made else []
+        return digest(found_code, [step.code for step in steps])
 
     def look_at(self, name: str, catalog: BranchCatalog) -> Source:
         try:
@@ -160,7 +199,7 @@ class Ledger:
                     if is_known
                     else None
                 )
-        if None in inputs or account.code.opaque or account.has_unknown_parameter:
+        if None in inputs or account.code.opaque or account.unknown_parameters:
             return None
         return digest(account.wiring, account.code.parts, account.parameters, inputs)
 

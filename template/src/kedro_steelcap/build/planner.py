@@ -14,7 +14,7 @@ from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.sightings import Sighting
 from kedro_steelcap.branches.status import sight
 from kedro_steelcap.build import changes
-from kedro_steelcap.build.ledger import Ledger, plain
+from kedro_steelcap.build.ledger import Ledger, plain, without_collecting
 from kedro_steelcap.build.units import Unit, units_of
 from kedro_steelcap.errors import UnfinishedError
 from kedro_steelcap.lineage.provenance import Source
@@ -42,6 +42,7 @@ class Planner:
         self._consumed = {plain(name) for node in nodes for name in node.inputs}
         self._sightings: dict[str, Sighting] = {}
 
+    @without_collecting()
     def plan(self) -> dict[str, Verdict]:
         """By node, in an order in which they can run."""
         verdicts: dict[str, Verdict] = {}
@@ -142,8 +143,8 @@ class Planner:
                 else "what its function holds"
             )
             yield f"{what} cannot be fingerprinted"
-        if account.has_unknown_parameter:
-            yield "a parameter is missing or cannot be fingerprinted"
+        for key in account.unknown_parameters:
+            yield f"the parameter `{key}` is missing, or cannot be fingerprinted"
         for name in account.inputs:
             producer = self.ledger.producers.get(plain(name))
             if not self.ledger.is_stored(name):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,6 @@ from kedro.pipeline.node import Node
 from kedro_steelcap.branches.catalog import BranchCatalog, require_isolated
 from kedro_steelcap.branches.status import sight
 from kedro_steelcap.build.ledger import Ledger
-from kedro_steelcap.code import pickles
 from kedro_steelcap.lineage.provenance import Made, Source
 from kedro_steelcap.lineage.record import now
 
@@ -85,21 +84,4 @@ def made_by(
     if not stored or node.name not in recorder.ledger.accounts:
         return {}
     made = recorder.made(node.name, catalog, run_id)
-    return {
-        name: _with_carried(
-            replace(made, settings=settings[name]), catalog, name, outputs[name]
-        )
-        for name in stored
-    }
-
-
-def _with_carried(made: Made, catalog: BranchCatalog, name: str, data: object) -> Made:
-    overlay = catalog.overlay(name)
-    kinds = overlay and (overlay.trunk.recipe.kind, overlay.trunk.recipe.get("dataset"))
-    if "Pickle" not in str(kinds) or isinstance(data, Iterator):
-        return made
-    try:
-        return replace(made, carries=pickles.names_in(data))
-    except Exception:
-        # dill and cloudpickle store such code itself, so the content shows a change.
-        return made
+    return {name: replace(made, settings=settings[name]) for name in stored}

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+
+from kedro.io import CachedDataset
 
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.overlays.files import FileOverlay
@@ -55,6 +57,8 @@ def units_of(ledger: Ledger, catalog: BranchCatalog) -> list[Unit]:
     joined = defaultdict(list)
     for node in ledger.accounts:
         joined[groups.leader(node)].append(node)
+    for one, other in _sharing_objects(ledger, catalog):
+        groups.join(one, other)
     writers = _writers(ledger, catalog)
     while True:
         units: dict[str, Unit] = defaultdict(Unit)
@@ -81,6 +85,20 @@ def units_of(ledger: Ledger, catalog: BranchCatalog) -> list[Unit]:
             for members in joined.values():
                 units[groups.leader(members[0])].joined.append(members)
             return ordered
+
+
+def _sharing_objects(
+    ledger: Ledger, catalog: BranchCatalog
+) -> Iterator[tuple[str, str]]:
+    """Nodes that a run hands the very same object: a cached one, or a generator."""
+    first_users: dict[str, str] = {}
+    for node, account in ledger.accounts.items():
+        for label in account.code.stateful:
+            yield node, first_users.setdefault(label, node)
+        for name in filter(ledger.is_stored, account.inputs):
+            producer = ledger.producers.get(plain(name))
+            if producer and isinstance(catalog[name], CachedDataset):
+                yield node, producer
 
 
 def _writers(ledger: Ledger, catalog: BranchCatalog) -> dict[str, set[str]]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -24,7 +26,26 @@ Runner: type | None = None
 
 def _options_of_run(*without: str) -> list[click.Parameter]:
     left_out = {"only_missing_outputs", *without}
-    return [option for option in run.params if option.name not in left_out]
+    options = [
+        copy.copy(option) for option in run.params if option.name not in left_out
+    ]
+    for option in options:
+        if option.name == "config" and option.callback:
+            option.callback = _as_for_run(option.callback)
+    return options
+
+
+def _as_for_run(read: Callable[..., Any]) -> Callable[..., Any]:
+    """So that --config takes the file's `run` section, found by this name."""
+
+    def callback(context: click.Context, *arguments: Any) -> Any:
+        name, context.info_name = context.info_name, "run"
+        try:
+            return read(context, *arguments)
+        finally:
+            context.info_name = name
+
+    return callback
 
 
 @click.command(params=_options_of_run())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from kedro_steelcap.build.graph import Dataset
 
 _MAX_INDENT = 60
+_MAX_PARAMETERS = 8
 
 
 @click.command()
@@ -71,7 +73,8 @@ def lineage(
 def _not_stored(dataset: str, names: list[str], used: set[str]) -> str:
     if dataset in used:
         return f"'{dataset}' is in memory. Ask for a dataset that is made from it."
-    close = difflib.get_close_matches(dataset, names)
+    transcoded = [name for name in names if name.startswith(f"{dataset}@")]
+    close = transcoded or difflib.get_close_matches(dataset, names)
     hint = (
         f"Did you mean {' or '.join(close)}?" if close else "See `kedro branch status`."
     )
@@ -89,7 +92,7 @@ def _tree(datasets: dict[str, Dataset], root: str | None) -> Iterator[str]:
             identity, branch, stem = waiting.pop()
             dataset = datasets[identity]
             if identity in shown:
-                yield f"{branch}{dataset.name}  (see above)"
+                yield f"{branch}{dataset.name}  {_marks(dataset)}  (see above)"
                 continue
             shown.add(identity)
             yield f"{branch}{dataset.name}  {_marks(dataset)}"
@@ -106,6 +109,7 @@ def _tree(datasets: dict[str, Dataset], root: str | None) -> Iterator[str]:
 def _marks(dataset: Dataset) -> str:
     marks = {
         dataset.reads: True,
+        "as it was read": dataset.kind == "stored" and dataset.id != dataset.name,
         "stale": dataset.state == "stale",
         "may be stale": dataset.state == "maybe",
         "ALTERED after it was saved": dataset.altered,
@@ -136,6 +140,8 @@ def _details(dataset: Dataset) -> Iterator[str]:
         dataset.columns is not None
         and count(len(dataset.columns), "column", "columns"),
     )
+    numbers = (f"{k}={v}" for k, v in dataset.parameters.items() if v is not None)
+    yield from filter(None, [", ".join(itertools.islice(numbers, _MAX_PARAMETERS))])
     stale = "; ".join(dataset.reasons) if dataset.state == "stale" else ""
     yield from filter(
         None, (", ".join(part for part in shape if part), stale, dataset.note)

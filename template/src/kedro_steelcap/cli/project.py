@@ -13,12 +13,13 @@ from typing import Any
 from kedro.framework.project import pipelines
 from kedro.framework.session import KedroSession
 from kedro.framework.startup import bootstrap_project
+from kedro.io import DatasetError
 from kedro.utils import is_kedro_project
 
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.catalog import BranchCatalog, require_isolated
 from kedro_steelcap.branches.holdings.inventory import Inventory
-from kedro_steelcap.errors import SettingsError, SteelcapError
+from kedro_steelcap.errors import SettingsError, SteelcapError, one_line
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,21 @@ def opened(
         except SteelcapError:
             raise
         except Exception as error:
-            cause = str(error).strip().partition("\n")[0]
+            hint = ""
+            if (
+                "Interpolation" in type(error).__name__
+                or "Config" in type(error).__name__
+            ):
+                hint = " Give the --env and --params that `kedro run` needs."
             raise SettingsError(
-                f"The project did not load ({type(error).__name__}: {cause}). "
-                "Give the --env and --params that `kedro run` needs."
+                f"The project did not load ({one_line(error)}).{hint}"
             ) from error
-        yield project
+        try:
+            yield project
+        except SteelcapError:
+            raise
+        except DatasetError as error:
+            raise SettingsError(" ".join(str(error).split())) from error
 
 
 @contextmanager

@@ -17,9 +17,16 @@ def version_of(module: str) -> str | None:
 
 
 @functools.cache
-def _installed(package: str) -> str | None:
+def of_distribution(name: str) -> str | None:
     with suppress(metadata.PackageNotFoundError, ValueError):
-        return metadata.version(package)
+        return metadata.version(name)
+    return None
+
+
+@functools.cache
+def _installed(package: str) -> str | None:
+    if version := of_distribution(package):
+        return version
     # Quicker than searching every distribution for one such as scikit-learn.
     own = (
         vars(sys.modules[package]).get("__version__")

@@ -49,8 +49,6 @@ class Made:
     """Of the dataset's own entry."""
     steps: list[Step] = field(default_factory=list)
     """The node and its nearest in-memory ancestors, to say what changed."""
-    carries: list[str] = field(default_factory=list)
-    """The project's classes and functions that the data names, if it is a pickle."""
 
     def fields(self) -> dict[str, Any]:
         steps = [
@@ -74,4 +72,4 @@ class Made:
             )
             for step in fields["steps"]
         ]
-        return cls(fields["key"], fields["settings"], steps, list(fields["carries"]))
+        return cls(fields["key"], fields["settings"], steps)

@@ -25,7 +25,7 @@ _OPTIONAL_TEXT = (
     "content",
     "stamp",
 )
-_MEASURES = {"dirty": bool, "size": int, "rows": int, "columns": list}
+_MEASURES = {"dirty": bool, "size": int, "rows": int, "columns": list, "carries": list}
 # An unfinished mark holds the record before it, and must still fit.
 _DETAIL_BYTES = 400_000
 _FLAGS = ("partial", "by_hand", "inherited", "overridden")
@@ -76,6 +76,8 @@ class Record:
     size: int | None = None
     rows: int | None = None
     columns: list[str] | None = None
+    carries: list[str] | None = None
+    """The project's classes and functions that a pickle names, if that is known."""
     made: Made | None = None
     undo: Undo | None = None
     id: str = field(default_factory=new_id)

@@ -19,6 +19,7 @@ from kedro_steelcap.branches.saving import Manner, Save
 from kedro_steelcap.branches.sightings import Sighting, files_of, sight_files
 from kedro_steelcap.branches.slots import FileSlot, Slot
 from kedro_steelcap.branches.view import View
+from kedro_steelcap.code import pickles
 from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.lineage.content import content_of, stamp_of
 from kedro_steelcap.storage.families import Effect, Files
@@ -84,6 +85,9 @@ class FileOverlay(RecordedOverlay):
         self, own: FileSlot | None, trunk: FileSlot, is_one_file: bool
     ) -> Sighting:
         found = sight_files(own, trunk, self.view.project_path, is_one_file)
+        if not found.size and not self.family.confined:
+            # Its class may well keep the data beside the path.
+            found = replace(found, content=None)
         note = self.refusal and f"not isolated: {self.refusal}"
         return replace(
             found, note=note, content=found.content if self.shows_all() else None
@@ -98,14 +102,21 @@ class FileOverlay(RecordedOverlay):
             return not any(os.path.isfile(text) or "://" in text for _, text in others)
         return not any(others)
 
-    def measure(self, slot: Slot) -> dict[str, Any]:
+    def measure(self, slot: Slot, data: Any) -> dict[str, Any]:
         assert isinstance(slot, FileSlot)
         is_one_file = self.family.single_file and slot.path == self._slots[1].path
         files = files_of(slot, is_one_file)
-        return {
+        size = sum(info.size for info in files.values())
+        is_small_pickle = (
+            "Pickle" in self.trunk.recipe.kind.__name__ and size < pickles.MAX_BYTES
+        )
+        return super().measure(slot, data) | {
+            "carries": pickles.names_in(data)
+            if is_small_pickle and data is not None
+            else None,
             "content": content_of(self.view.project_path, (slot.data, files)),
             "stamp": stamp_of(files),
-            "size": sum(info.size for info in files.values()),
+            "size": size,
         }
 
     def own_arguments(self) -> Collection[str]:

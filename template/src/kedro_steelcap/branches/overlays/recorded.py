@@ -87,7 +87,7 @@ class RecordedOverlay(Overlay, abc.ABC):
             self.writer, self._open = writer, save
         else:
             is_all = save.effect is not Effect.APPEND
-            self._finish(save, writer, **(shape_of(data) if is_all else {}))
+            self._finish(save, writer, data if is_all else None)
 
     def expect(self, writer: Writer | None) -> None:
         self.writer, self._open = writer, None
@@ -131,11 +131,10 @@ class RecordedOverlay(Overlay, abc.ABC):
     def write(self, data: Any, save: Save) -> None:
         self.own.dataset.save(data)
 
-    def measure(self, slot: Slot) -> dict[str, Any]:
-        """What the record is to say of the stored data."""
-        return {}
+    def measure(self, slot: Slot, data: Any) -> dict[str, Any]:
+        """What the record is to say of what is stored; `data` is all of it, or None."""
+        return shape_of(data)
 
-    def _finish(self, save: Save, writer: Writer | None, **facts: Any) -> None:
+    def _finish(self, save: Save, writer: Writer | None, data: Any = None) -> None:
         made = writer.made if writer else None
-        record = save.finish(made=made, **facts, **self.measure(save.slot))
-        self._last_saved = record.id
+        self._last_saved = save.finish(made=made, **self.measure(save.slot, data)).id

@@ -1,0 +1,203 @@
+"""What names in the project's modules reach, from their text alone.
+
+It is for imports inside a function, and for what a pickle names. Importing those early
+would run their top level before the nodes that it may depend on.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import importlib.util
+import sys
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import FunctionType
+
+from kedro_steelcap.code import scopes
+from kedro_steelcap.code.sources import is_project_module
+from kedro_steelcap.code.syntax import Syntax, variables_in
+from kedro_steelcap.code.values import OpaqueError
+
+_KINDS = {
+    ast.FunctionDef: "function",
+    ast.AsyncFunctionDef: "function",
+    ast.ClassDef: "class",
+}
+_LOOKS_UP_NAMES = frozenset({"getattr", "globals", "vars", "eval", "exec"})
+
+
+@dataclass(frozen=True)
+class _Module:
+    file: Path | None
+    folders: tuple[Path, ...]
+
+
+def absolute(name: str, level: int, package: str | None) -> str:
+    return importlib.util.resolve_name("." * level + name, package)
+
+
+class Reach:
+    def __init__(self, syntax: Syntax) -> None:
+        self.parts: dict[str, str] = {}
+        self.libraries: set[str] = set()
+        self._syntax = syntax
+        self._find = functools.cache(_find)
+        self._done: set[tuple[str, str]] = set()
+
+    def imported(
+        self, module: str, names: Collection[str], words: Collection[str]
+    ) -> None:
+        """`words` are the importer's names, among them what it takes of a module."""
+        if self._find(module) is None:
+            self.libraries.add(module)
+            return
+        parts = module.split(".")
+        for end in range(1, len(parts) + 1):
+            self._name(".".join(parts[:end]), "", words)
+        for name in (
+            names if names and "*" not in names else self._wanted(module, words)
+        ):
+            self._name(module, name, words)
+        if not names and len(parts) > 1:
+            self.imported(parts[0], (), words)
+
+    def every_class(self, package: str) -> None:
+        for module in _modules_in(package):
+            for statement in scopes.same_scope(self._body(module)):
+                if isinstance(statement, ast.ClassDef):
+                    self._name(module, statement.name, ())
+
+    def _wanted(self, module: str, words: Collection[str]) -> set[str]:
+        if _LOOKS_UP_NAMES.isdisjoint(words):
+            return set(words)
+        bound = map(scopes.bound_by, scopes.same_scope(self._body(module)))
+        return {*words, *filter(None, bound)}
+
+    def _body(self, module: str) -> list[ast.stmt]:
+        found = self._find(module)
+        if found is None or found.file is None:
+            return []
+        file = self._syntax.file(str(found.file))
+        if not file.is_valid:
+            raise OpaqueError
+        return file.tree.body
+
+    def _name(self, module: str, name: str, words: Collection[str]) -> None:
+        """An empty name stands for what the module does as it is imported."""
+        key = (module, f"{name} {sorted(words)}")
+        if key in self._done:
+            return
+        self._done.add(key)
+        if name and self._find(f"{module}.{name}"):
+            self.imported(f"{module}.{name}", (), words)
+        for statement in self._body(module):
+            if isinstance(statement, ast.Import | ast.ImportFrom):
+                self._import(module, statement, words, only=name)
+                continue
+            kind = _KINDS.get(type(statement))
+            bound = set(
+                filter(None, map(scopes.bound_by, scopes.same_scope([statement])))
+            )
+            is_definition = kind or (
+                isinstance(statement, ast.Assign | ast.AnnAssign) and bound
+            )
+            if name in bound if is_definition else not name:
+                label = (
+                    f"{kind or 'constant'} {module}.{name}"
+                    if name
+                    else f"module {module}"
+                )
+                self._take(module, label, statement)
+
+    def _take(self, module: str, label: str, statement: ast.stmt) -> None:
+        key = (
+            module,
+            f"{label} {statement.lineno if hasattr(statement, 'lineno') else 0}",
+        )
+        if key in self._done:
+            return
+        self._done.add(key)
+        self._check_not_outdated(module, getattr(statement, "name", ""))
+        self.parts[label] = self.parts.get(label, "") + ast.unparse(statement)
+        nodes = list(ast.walk(statement))
+        used = {reference.node.id for reference in scopes.references(statement)}
+        words = used | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        for node in nodes:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                self._import(module, node, words)
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                used.update(variables_in(node.value))
+        if not {"globals", "eval", "exec"}.isdisjoint(used):
+            used = self._wanted(module, words)
+        for name in sorted(used):
+            self._name(module, name, words)
+
+    def _import(
+        self,
+        module: str,
+        statement: ast.Import | ast.ImportFrom,
+        words: Collection[str],
+        only: str | None = None,
+    ) -> None:
+        found = self._find(module)
+        package = module if found and found.folders else module.rpartition(".")[0]
+        for alias in statement.names:
+            if only is not None and (
+                not only or scopes.bound_by(alias) not in (only, "*")
+            ):
+                continue
+            if isinstance(statement, ast.Import):
+                self.imported(alias.name, (), words)
+            else:
+                source = absolute(statement.module or "", statement.level, package)
+                self.imported(
+                    source, [only if only and alias.name == "*" else alias.name], words
+                )
+
+    def _check_not_outdated(self, module: str, name: str) -> None:
+        """A function that is loaded runs as it was, whatever its file says now."""
+        live = getattr(sys.modules.get(module), "__dict__", {}).get(name)
+        if type(live) is FunctionType:
+            code = live.__code__
+            if code.co_name == name and not self._syntax.file(
+                code.co_filename
+            ).nodes_of(code):
+                raise OpaqueError
+
+
+def _find(module: str) -> _Module | None:
+    """One of the project's; `find_spec` would import the packages around it."""
+    top, *below = module.split(".")
+    try:
+        spec = importlib.util.find_spec(top)
+    except (ImportError, ValueError):
+        return None
+    if spec is None:
+        return None
+    folders = tuple(map(Path, spec.submodule_search_locations or ()))
+    file = Path(spec.origin) if spec.has_location and spec.origin else None
+    where = file or (folders[0] / "__init__.py" if folders else None)
+    if where is None or not is_project_module(top, str(where)):
+        return None
+    for name in below:
+        inside = tuple(folder / name for folder in folders if (folder / name).is_dir())
+        files = [
+            *(f / "__init__.py" for f in inside),
+            *(f / f"{name}.py" for f in folders),
+        ]
+        file = next(filter(Path.is_file, files), None)
+        folders = inside if file is None or file.name == "__init__.py" else ()
+        if file is None and not folders:
+            return None
+    return _Module(file, folders)
+
+
+def _modules_in(package: str) -> Iterator[str]:
+    found = _find(package)
+    for folder in found.folders if found else ():
+        for file in sorted(folder.rglob("*.py")):
+            parts = file.relative_to(folder).with_suffix("").parts
+            if all(part.isidentifier() for part in parts):
+                yield ".".join((package, *parts)).removesuffix(".__init__")

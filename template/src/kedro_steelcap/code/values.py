@@ -1,0 +1,168 @@
+"""Any value as plain data that is the same in every process and every folder."""
+
+from __future__ import annotations
+
+import abc
+import copyreg
+import enum
+import functools
+import hashlib
+import logging
+import re
+import sys
+import weakref
+from pathlib import Path, PurePath
+from types import FunctionType, MappingProxyType, MethodType, ModuleType
+from typing import Any
+
+from kedro_steelcap.code.sources import is_project_module
+
+_PLAIN = (type(None), bool, int, float, complex, type(...), type(NotImplemented), range)
+_NO_BEARING = (
+    logging.Logger,
+    logging.LoggerAdapter,
+    weakref.WeakKeyDictionary,
+    weakref.WeakSet,
+)
+# What wrappers keep beside the function: its docstring, and joblib's start time.
+_INCIDENTAL = frozenset({"_doc", "timestamp"})
+_MAX_VALUES = 1_000_000
+
+
+class OpaqueError(Exception):
+    """A value shows nothing by which a change in it could be told."""
+
+
+def is_projects(module: object) -> bool:
+    if not isinstance(module, ModuleType):
+        return False
+    folders = list(vars(module).get("__path__") or ())
+    file = vars(module).get("__file__") or (
+        f"{folders[0]}/__init__.py" if folders else None
+    )
+    return is_project_module(module.__name__, file)
+
+
+class Describer(abc.ABC):
+    """A subclass says what stands for modules, classes and functions."""
+
+    def __init__(self, project: Path) -> None:
+        self._project = sorted({str(project), project.as_posix()})
+        self.restart()
+
+    def restart(self) -> None:
+        self._within: list[int] = []
+        self._budget = _MAX_VALUES
+        self._is_lenient = False
+
+    @abc.abstractmethod
+    def code(self, value: ModuleType | type | FunctionType) -> object: ...
+
+    @abc.abstractmethod
+    def library(self, module: object) -> None:
+        """Note that the module of this name is used."""
+
+    def describe(self, value: Any) -> object:
+        kind = type(value)
+        self._budget -= 1
+        if self._budget < 0:
+            raise OpaqueError
+        if kind in _PLAIN:
+            return repr(value)
+        if kind is str or isinstance(value, PurePath):
+            text = value if kind is str else value.as_posix()
+            for folder in self._project:
+                text = text.replace(folder, "<project>")
+            return kind is str, text
+        if kind in (bytes, bytearray):
+            return hashlib.sha256(value).digest()
+        if id(value) in self._within:
+            return "again", self._within.index(id(value))
+        self._within.append(id(value))
+        try:
+            return self._compound(value)
+        except (OpaqueError, RecursionError):
+            raise
+        except Exception:
+            if self._is_lenient:
+                return kind.__name__
+            raise
+        finally:
+            self._within.pop()
+
+    def leniently(self, value: object) -> object:
+        """For a library's workings: a piece that shows nothing counts by its type."""
+        before, self._is_lenient = self._is_lenient, True
+        try:
+            return self.describe(value)
+        finally:
+            self._is_lenient = before
+
+    def _compound(self, value: Any) -> object:
+        kind, describe = type(value), self.describe
+        if kind in (list, tuple):
+            return kind.__name__, list(map(describe, value))
+        if kind in (set, frozenset):
+            return kind.__name__, sorted(repr(describe(item)) for item in value)
+        if kind in (dict, MappingProxyType):
+            return [
+                (describe(key), describe(item)) for key, item in list(value.items())
+            ]
+        if value.__class__ is not kind and hasattr(value, "__wrapped__"):
+            # A proxy, as wrapt's decorators make, passes for the function inside it.
+            return describe(
+                (kind, value.__wrapped__, getattr(value, "_self_wrapper", None))
+            )
+        if issubclass(kind, ModuleType | type | FunctionType):
+            return self.code(value)
+        if isinstance(value, functools.partial):
+            return describe((value.func, value.args, value.keywords))
+        if isinstance(value, MethodType):
+            return describe((value.__func__, value.__self__))
+        if isinstance(value, staticmethod | classmethod):
+            return kind.__name__, describe(value.__func__)
+        if isinstance(value, property):
+            return describe((value.fget, value.fset, value.fdel))
+        if isinstance(value, functools.cached_property):
+            return describe(value.func)
+        if isinstance(value, enum.Enum):
+            return describe((kind, value.name, value.value))
+        if isinstance(value, re.Pattern):
+            return value.pattern, value.flags
+        if isinstance(value, _NO_BEARING) or kind.__module__ == "_thread":
+            return kind.__name__
+        return self._instance(value)
+
+    def _instance(self, value: Any) -> object:
+        kind, attributes = type(value), getattr(value, "__dict__", {})
+        self.library(kind.__module__)
+        if "__wrapped__" in attributes:
+            own = {
+                k: v
+                for k, v in attributes.items()
+                if k[:2] != "__" and k not in _INCIDENTAL
+            }
+            return self.describe((kind, value.__wrapped__)), self.leniently(own)
+        if kind.__name__ == "ufunc":
+            return value.__name__
+        # Pydantic's compiled schemas hold addresses; the types they came from do not.
+        if kind.__name__ == "TypeAdapter":
+            return self.leniently((value._type, value._config))
+        if kind.__name__ in (
+            "ValidateCallWrapper",
+            "SchemaValidator",
+            "SchemaSerializer",
+        ):
+            return kind.__name__
+        # Otherwise, by what a pickle of it would hold.
+        reducer: Any = copyreg.dispatch_table.get(kind)
+        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
+        if isinstance(reduced, str):
+            self.library(getattr(value, "__module__", None))
+            return reduced
+        items = [None if stream is None else list(stream) for stream in reduced[3:5]]
+        # A class of the project's may keep some of its attributes out of a pickle.
+        is_own = is_projects(sys.modules.get(kind.__module__))
+        return self.describe([*reduced[:3], *items]), is_own and self.leniently(
+            attributes
+        )
