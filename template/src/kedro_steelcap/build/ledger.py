@@ -22,13 +22,9 @@ from kedro_steelcap.build import fingerprints
 from kedro_steelcap.code.fingerprints import Code, Fingerprinter
 from kedro_steelcap.code.unimported import Reach
 from kedro_steelcap.lineage.provenance import Made, Parameter, Source, Step, digest
+from kedro_steelcap.transcoding import plain
 
 _STEPS_A_RECORD = 50
-
-
-def plain(name: str) -> str:
-    """Without its transcoding."""
-    return name.partition("@")[0]
 
 
 @dataclass(frozen=True)

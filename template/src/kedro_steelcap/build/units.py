@@ -12,8 +12,9 @@ from kedro.io import CachedDataset
 
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.overlays.files import FileOverlay
-from kedro_steelcap.build.ledger import Ledger, plain
+from kedro_steelcap.build.ledger import Ledger
 from kedro_steelcap.storage.locations import overlaps
+from kedro_steelcap.transcoding import plain
 
 
 @dataclass(eq=False)

@@ -19,7 +19,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from kedro_steelcap.code import libraries
-from kedro_steelcap.code.sources import is_project_function
+from kedro_steelcap.code.sources import cell_content, is_project_function
 from kedro_steelcap.code.syntax import Syntax, names_used
 from kedro_steelcap.code.unimported import Reach, absolute
 from kedro_steelcap.code.values import Describer, is_projects
@@ -279,13 +279,7 @@ class Fingerprinter(Describer):
 
 
 def _cells(function: FunctionType) -> list[object]:
-    contents = []
-    for cell in function.__closure__ or ():
-        try:
-            contents.append(cell.cell_contents)
-        except ValueError:  # a variable that was never given a value
-            contents.append(None)
-    return contents
+    return list(map(cell_content, function.__closure__ or ()))
 
 
 def _hints(function: FunctionType) -> Iterator[type | ModuleType]:

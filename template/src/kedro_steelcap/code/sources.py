@@ -14,6 +14,7 @@ import sysconfig
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType, FunctionType
+from typing import Any
 
 from kedro.framework import project
 
@@ -126,6 +127,13 @@ def _functions(
         parents = (*parents, node)
     for child in ast.iter_child_nodes(node):
         yield from _functions(child, parents)
+
+
+def cell_content(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # a variable that was never given a value
+        return None
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:

@@ -20,6 +20,7 @@ from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.debug import failures, lookup
 from kedro_steelcap.debug.failures import Failure
 from kedro_steelcap.errors import NodeError, SteelcapError
+from kedro_steelcap.transcoding import plain
 
 
 def reopen(
@@ -55,11 +56,11 @@ class Inputs:
         """An in-memory input is rebuilt, each ancestor running once."""
         if self.is_in_catalog(name):
             return self._load_stored(name)
-        if name.partition("@")[0] not in self._rebuilt:
+        if plain(name) not in self._rebuilt:
             for ancestor in self._ancestors(name):
-                if ancestor.outputs[0].partition("@")[0] not in self._rebuilt:
+                if plain(ancestor.outputs[0]) not in self._rebuilt:
                     self._run(ancestor)
-        return self._rebuilt[name.partition("@")[0]].load()
+        return self._rebuilt[plain(name)].load()
 
     def checked(self, result: Any) -> Any:
         """The function's result, once Kedro has accepted it as the node's outputs."""
@@ -120,7 +121,7 @@ class Inputs:
             )
             dataset = MemoryDataset(copy_mode="assign" if is_shared else None)
             dataset.save(value)
-            self._rebuilt[name.partition("@")[0]] = dataset
+            self._rebuilt[plain(name)] = dataset
 
 
 class FailedInputs(Inputs):

@@ -10,6 +10,7 @@ from kedro.framework.project import pipelines
 from kedro.pipeline.node import Node
 
 from kedro_steelcap.errors import NodeError
+from kedro_steelcap.transcoding import plain
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,9 @@ def find(name: str, pipeline: str | None = None) -> Found:
 
 def producer_of(dataset: str, pipeline: str) -> Node | None:
     """In the node's own pipeline if it has one, else in any other."""
-    wanted = dataset.partition("@")[0]
+    wanted = plain(dataset)
     for node in (*pipelines[pipeline].nodes, *all_nodes()):
-        if any(output.partition("@")[0] == wanted for output in node.outputs):
+        if any(plain(output) == wanted for output in node.outputs):
             return node
     return None
 

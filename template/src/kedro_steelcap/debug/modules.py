@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from kedro_steelcap.code import scopes
 from kedro_steelcap.code.sources import (
     Definition,
+    cell_content,
     definition_of,
     is_project_function,
     source_of,
@@ -158,17 +159,10 @@ def _wrapped_in(value: Any, path: str, depth: int) -> Iterator[tuple[Any, str]]:
     for place, cell in (
         enumerate(value.__closure__ or ()) if type(value) is FunctionType else ()
     ):
-        inside[f".__closure__[{place}].cell_contents"] = content_of(cell)
+        inside[f".__closure__[{place}].cell_contents"] = cell_content(cell)
     for step, inner in inside.items():
         if callable(inner):
             yield from _wrapped_in(inner, path + step, depth - 1)
-
-
-def content_of(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:  # a variable that was never given a value
-        return None
 
 
 def _statements(home: Namespace | None) -> Iterator[ast.AST]:

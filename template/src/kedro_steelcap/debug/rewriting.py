@@ -11,8 +11,8 @@ from types import FunctionType
 from typing import TYPE_CHECKING
 
 from kedro_steelcap.code import scopes
-from kedro_steelcap.code.sources import Definition
-from kedro_steelcap.debug import copies, helpers, modules
+from kedro_steelcap.code.sources import Definition, cell_content
+from kedro_steelcap.debug import copies, helpers
 from kedro_steelcap.debug.helpers import Method
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ class Rewriting:
         if name in free and self.function.__closure__:
             place = free.index(name)
             cell = self.function.__closure__[place]
-            value = modules.content_of(cell)
+            value = cell_content(cell)
             wanted = value.__name__ if name == "__class__" else name
             path = f"{self.path}.__closure__[{place}].cell_contents"
             return self.transcript.name_for(value, wanted, path, key=id(cell))

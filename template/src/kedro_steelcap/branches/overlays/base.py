@@ -125,6 +125,11 @@ class Overlay:
         if place := first_with_copy(self._read_aside, self.view):
             raise self.refuse("loaded", f"it would miss the branch's copy of {place}")
 
+    @property
+    def note(self) -> str | None:
+        """For a listing of datasets."""
+        return self.refusal and f"not isolated: {self.refusal}"
+
     def written_places(self) -> list[Location | None]:
         return [None]
 
@@ -139,7 +144,7 @@ class Overlay:
     def sight(self, on_trunk: bool = False) -> Sighting:
         """What a load would give; or, if asked, what it would give on the trunk."""
         self.reader()
-        return Sighting("trunk", note=self.refusal and f"not isolated: {self.refusal}")
+        return Sighting("trunk", note=self.note)
 
     def version(self) -> str | None:
         """The one that a load would give."""

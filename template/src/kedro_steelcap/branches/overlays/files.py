@@ -88,9 +88,8 @@ class FileOverlay(RecordedOverlay):
         if not found.size and not self.family.confined:
             # Its class may well keep the data beside the path.
             found = replace(found, content=None)
-        note = self.refusal and f"not isolated: {self.refusal}"
         return replace(
-            found, note=note, content=found.content if self.shows_all() else None
+            found, note=self.note, content=found.content if self.shows_all() else None
         )
 
     def shows_all(self) -> bool:

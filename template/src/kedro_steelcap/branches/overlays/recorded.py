@@ -49,7 +49,7 @@ class RecordedOverlay(Overlay, abc.ABC):
         return Sighting(
             side if top.data.exists() else "missing",
             str(top.data),
-            note=self.refusal and f"not isolated: {self.refusal}",
+            note=self.note,
             record=layers.seen[top].get(top),
         )
 
