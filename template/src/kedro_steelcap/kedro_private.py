@@ -193,9 +193,9 @@ def copy_mode(dataset: Dataset | None) -> str | None:
     return vars(dataset).get("_copy_mode") if dataset is not None else None
 
 
-def catalog_at(context: Any, load_versions: dict[str, str]) -> Any:
+def catalog_at(context: Any, load_versions: dict[str, str], **settings: Any) -> Any:
     """`context.catalog` takes no versions."""
-    return context._get_catalog(load_versions=load_versions)
+    return context._get_catalog(load_versions=load_versions, **settings)
 
 
 def declared_outputs(node: Any) -> object:

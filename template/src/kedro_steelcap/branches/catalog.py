@@ -116,7 +116,9 @@ def isolate_catalogs(context: KedroContext, options: Options, hook: object) -> N
     )
 
     def wrap(make: Callable[..., Any]) -> Callable[..., Any]:
-        def make_isolated(catalog_class: type = DataCatalog, **kwargs: Any) -> Any:
+        def make_isolated(
+            catalog_class: type = DataCatalog, origin: Origin = origin, **kwargs: Any
+        ) -> Any:
             project = str(kedro_project.PACKAGE_NAME)
             store = options.store or _data_root(context)
             view = View(origin, project, store)

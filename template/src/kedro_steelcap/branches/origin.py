@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from pathlib import Path
 
 from kedro_steelcap.branches.ci import inspect_build
-from kedro_steelcap.branches.current import Branch, decide, override
+from kedro_steelcap.branches.current import Branch, Reach, decide, override
 from kedro_steelcap.branches.git import Checkout, inspect_checkout
 from kedro_steelcap.errors import RefusedError
 from kedro_steelcap.options import Options
@@ -19,6 +20,13 @@ class Origin:
         self.is_overridden = override(options, os.environ) is not None
         self._checkout: Checkout | None = None
         self.branch = self._detect()
+
+    def reading(self, name: str | None) -> Origin:
+        """For a catalog that sees what another branch does, and can save nothing."""
+        other = copy.copy(self)
+        own = None if name == self.options.trunk else name
+        other.branch = Branch(own, Reach.NOWHERE, "this catalog only reads")
+        return other
 
     def check_not_switched(self, outcome: str) -> None:
         if (now := self._detect()) != self.branch:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from kedro.framework.cli.utils import LazyGroup
 
 from kedro_steelcap.cli.options import env_option, json_option, params_option
 from kedro_steelcap.cli.output import count, local_time, print_json, print_table
@@ -34,9 +35,14 @@ _STATUS_KEYS = (
 )
 
 
-@click.group()
+@click.group(
+    cls=LazyGroup,
+    lazy_subcommands={
+        name: f"{__package__}.{name}.{name}" for name in ("diff", "promote")
+    },
+)
 def branch() -> None:
-    """Show and clean the data of git branches."""
+    """Show, compare, promote and clean the data of git branches."""
 
 
 @branch.command()
@@ -125,6 +131,9 @@ def list_branches(env: str | None, params: dict[str, Any], as_json: bool) -> Non
     type=click.IntRange(0, 100_000),
     help=f"With --stale: the days since the last write.  [default: {STALE_DAYS}]",
 )
+@click.option(
+    "--only-built", is_flag=True, help="Keep the copies that no node produced."
+)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @click.option(
     "--directory",
@@ -140,6 +149,7 @@ def clean(
     dryrun: bool,
     stale: bool,
     days: int | None,
+    only_built: bool,
     yes: bool,
     directory: Path | None,
     env: str | None,
@@ -158,7 +168,7 @@ def clean(
             age = STALE_DAYS if days is None else days
             cleanings = Cleaning.of_stale(inventory, age, only=name)
         else:
-            cleanings = [Cleaning.of(inventory, name)]
+            cleanings = [Cleaning.of(inventory, name, only_built)]
         plans = {cleaning.name: cleaning.plan() for cleaning in cleanings}
     total = sum(len(plan.removed) for plan in plans.values())
     copies = count(total, "copy", "copies")

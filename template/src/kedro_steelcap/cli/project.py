@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from kedro.framework.context import KedroContext
 from kedro.framework.project import pipelines
 from kedro.framework.session import KedroSession
 from kedro.framework.startup import bootstrap_project
@@ -28,6 +29,14 @@ class Project:
     used: set[str]
     """The names in its pipelines, some of which only a factory knows."""
     credentials: dict[str, Any]
+    context: KedroContext
+
+    def catalog_of(self, branch: str | None) -> BranchCatalog:
+        """As that branch sees it, for reading only. None is the trunk."""
+        origin = self.catalog.steelcap.origin.reading(branch)
+        return require_isolated(
+            kedro_private.catalog_at(self.context, {}, origin=origin)
+        )
 
     def inventory(self) -> Inventory:
         return Inventory(self.catalog, self.used, self.credentials)
@@ -92,4 +101,4 @@ def _open(
     context = session.load_context()
     catalog = require_isolated(kedro_private.catalog_at(context, load_versions))
     used = {name for each in pipelines.values() for name in each.datasets()}
-    return Project(catalog, used, kedro_private.credentials(context))
+    return Project(catalog, used, kedro_private.credentials(context), context)

@@ -22,7 +22,7 @@ class Cleaning:
     automatic: bool
 
     @classmethod
-    def of(cls, inventory: Inventory, name: str | None) -> Cleaning:
+    def of(cls, inventory: Inventory, name: str | None, automatic: bool) -> Cleaning:
         """Of the named branch, or else the current one."""
         view = inventory.view
         if name is None and view.branch.reach is not Reach.ANYWHERE:
@@ -37,7 +37,7 @@ class Cleaning:
                 "The trunk's data is never cleaned. Name another branch with -b; "
                 "`kedro branch list` shows them."
             )
-        return cls(inventory, name, inventory.branch(slug(name)), automatic=False)
+        return cls(inventory, name, inventory.branch(slug(name)), automatic)
 
     @classmethod
     def of_stale(
