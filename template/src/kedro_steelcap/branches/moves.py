@@ -13,7 +13,7 @@ from kedro_steelcap.branches.view import View
 from kedro_steelcap.errors import RefusedError
 from kedro_steelcap.storage.addresses import locate
 from kedro_steelcap.storage.families import Effect
-from kedro_steelcap.storage.locations import Location, overlaps
+from kedro_steelcap.storage.locations import Location, meet
 
 
 def check_not_moved(
@@ -23,7 +23,7 @@ def check_not_moved(
     for location, old, new in _moved(written, view):
         for overlay in (*inputs, *outputs):
             if not (
-                isinstance(overlay, FileOverlay) and _meet(overlay.location, location)
+                isinstance(overlay, FileOverlay) and meet(overlay.location, location)
             ):
                 continue
             if overlay in inputs:
@@ -50,10 +50,6 @@ def _moved(
         new = view.slots(base.child(*path))[0]
         if new and new.path != path:
             yield base.child(*path), replace(new, base=base, path=path), new
-
-
-def _meet(one: Location, other: Location) -> bool:
-    return one.store == other.store and overlaps(one.parts, other.parts)
 
 
 def _last_saved(slot: FileSlot) -> str:

@@ -55,6 +55,10 @@ class Save:
         return self._manner.effect
 
     @property
+    def is_first(self) -> bool:
+        return self._previous is None
+
+    @property
     def is_partial(self) -> bool:
         return self._mark.partial
 

@@ -68,6 +68,9 @@ def _input(
         if old.in_memory or new.in_memory or (old.settings and new.settings):
             yield f"the catalog entry `{name}` changed"
     elif old.content != new.content and new.content:
-        yield f"`{name}` changed on {sides[0] if new.own else sides[1]}"
+        if old.own and not new.own:
+            yield f"it was made from a copy of `{name}` that {sides[1]} does not have"
+        else:
+            yield f"`{name}` changed on {sides[0] if new.own else sides[1]}"
     elif old.carried != new.carried:
         yield f"the code that `{name}` was pickled with changed"

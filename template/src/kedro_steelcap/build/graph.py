@@ -29,6 +29,7 @@ class Dataset:
     version: str | None = None
     node: str | None = None
     branch: str | None = None
+    promoted: bool = False
     commit: str | None = None
     dirty: bool | None = None
     author: str | None = None
@@ -187,6 +188,8 @@ class Graph:
         return identity
 
     def _sign(self, dataset: Dataset, record: Record) -> None:
-        dataset.branch = record.branch or self._catalog.steelcap.options.trunk
+        origin = record.promoted or record
+        dataset.branch = origin.branch or self._catalog.steelcap.options.trunk
+        dataset.promoted = record.promoted is not None
         dataset.commit, dataset.dirty = record.commit, record.dirty
         dataset.author, dataset.time = record.author, record.time

@@ -81,7 +81,7 @@ class Planner:
         if not found:
             for members in unit.joined:
                 outputs = (
-                    name for node in members for name in self._stored_outputs(node)
+                    name for node in members for name in self.stored_outputs(node)
                 )
                 records = filter(None, (self.sighting(name).record for name in outputs))
                 if len({record.run_id for record in records}) > 1:
@@ -89,6 +89,14 @@ class Planner:
                         "its group's outputs come from different runs"
                     ] = None
         return {node: list(found[node]) for node in unit.nodes if found.get(node)}
+
+    def is_only_in_doubt(self, unit: Unit) -> bool:
+        """It would run, though nothing is known to have changed."""
+        source_of = self._sources(())
+        return all(
+            set(reasons) <= set(self._doubts(node, unit, (), source_of))
+            for node, reasons in self.reasons(unit, ()).items()
+        )
 
     def sighting(self, name: str) -> Sighting:
         if name not in self._sightings:
@@ -102,13 +110,10 @@ class Planner:
                 )
         return self._sightings[name]
 
-    def _stored_outputs(self, node: str) -> list[str]:
+    def stored_outputs(self, node: str) -> list[str]:
         return list(filter(self.ledger.is_stored, self.ledger.accounts[node].outputs))
 
-    def _reasons(
-        self, unit: Unit, pending: Collection[str]
-    ) -> Iterator[tuple[str, str]]:
-        keys: dict[str, str | None] = {}
+    def _sources(self, pending: Collection[str]) -> SourceOf:
         sources: dict[str, Source] = {}
 
         def source_of(name: str) -> Source:
@@ -118,10 +123,17 @@ class Planner:
                 )
             return sources.get(name, Source())
 
+        return source_of
+
+    def _reasons(
+        self, unit: Unit, pending: Collection[str]
+    ) -> Iterator[tuple[str, str]]:
+        keys: dict[str, str | None] = {}
+        source_of = self._sources(pending)
         for node in unit.nodes:
             for reason in self._doubts(node, unit, pending, source_of):
                 yield node, reason
-            for output in self._stored_outputs(node):
+            for output in self.stored_outputs(node):
                 if fault := self._fault(output):
                     yield node, fault
                 else:
@@ -134,7 +146,7 @@ class Planner:
         if ALWAYS in self.nodes[node].tags:
             yield f"it is tagged `{ALWAYS}`"
         is_used = any(plain(name) in self._consumed for name in account.outputs)
-        if not (self._stored_outputs(node) or is_used):
+        if not (self.stored_outputs(node) or is_used):
             yield "it has no stored output"
         if opaque := account.code.opaque:
             kind, _, name = opaque.partition(" ")
@@ -173,7 +185,9 @@ class Planner:
             return f"`{output}` has no record of how it was made"
         if found.altered:
             return f"`{output}` was altered after it was saved"
-        if found.record.made.settings != self.ledger.settings[output]:
+        # The key is the node's, so it does not tell its outputs apart.
+        is_anothers = found.record.dataset != output
+        if is_anothers or found.record.made.settings != self.ledger.settings[output]:
             return f"the catalog entry `{output}` changed"
         return None
 

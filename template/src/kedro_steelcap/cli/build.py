@@ -91,16 +91,12 @@ def plan(as_json: bool, **options: Any) -> None:
 
 
 def _selected(options: dict[str, Any]) -> Pipeline:
-    from kedro.framework.project import pipelines
-    from kedro.pipeline import Pipeline
+    from kedro_steelcap.cli.project import pipeline_of
 
     names = options.get("pipelines") or [options.get("pipeline") or "__default__"]
-    if unknown := [name for name in names if name not in pipelines]:
-        known = ", ".join(sorted(pipelines))
-        raise NodeError(f"There is no pipeline '{unknown[0]}'. Choose from: {known}")
     filters = {key: options[key] for key in _FILTERS}
     try:
-        whole = sum((pipelines[name] for name in names), Pipeline([]))
+        whole = pipeline_of(names)
         return whole.filter(node_namespaces=options["namespaces"], **filters)
     except ValueError as error:
         raise NodeError(str(error)) from error

@@ -110,6 +110,7 @@ def _marks(dataset: Dataset) -> str:
     marks = {
         dataset.reads: True,
         "as it was read": dataset.kind == "stored" and dataset.id != dataset.name,
+        "promoted": dataset.promoted and dataset.kind == "stored",
         "stale": dataset.state == "stale",
         "may be stale": dataset.state == "maybe",
         "ALTERED after it was saved": dataset.altered,

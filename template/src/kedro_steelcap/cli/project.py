@@ -15,12 +15,13 @@ from kedro.framework.project import pipelines
 from kedro.framework.session import KedroSession
 from kedro.framework.startup import bootstrap_project
 from kedro.io import DatasetError
+from kedro.pipeline import Pipeline
 from kedro.utils import is_kedro_project
 
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.catalog import BranchCatalog, require_isolated
 from kedro_steelcap.branches.holdings.inventory import Inventory
-from kedro_steelcap.errors import SettingsError, SteelcapError, one_line
+from kedro_steelcap.errors import NodeError, SettingsError, SteelcapError, one_line
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,13 @@ def opened(
             raise
         except DatasetError as error:
             raise SettingsError(" ".join(str(error).split())) from error
+
+
+def pipeline_of(names: list[str]) -> Pipeline:
+    if unknown := [name for name in names if name not in pipelines]:
+        known = ", ".join(sorted(pipelines))
+        raise NodeError(f"There is no pipeline '{unknown[0]}'. Choose from: {known}")
+    return sum((pipelines[name] for name in names), Pipeline([]))
 
 
 @contextmanager

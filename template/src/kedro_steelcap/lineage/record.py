@@ -24,11 +24,12 @@ _OPTIONAL_TEXT = (
     "author",
     "content",
     "stamp",
+    "effect",
 )
 _MEASURES = {"dirty": bool, "size": int, "rows": int, "columns": list, "carries": list}
 # An unfinished mark holds the record before it, and must still fit.
 _DETAIL_BYTES = 400_000
-_FLAGS = ("partial", "by_hand", "inherited", "overridden")
+_FLAGS = ("partial", "by_hand", "inherited", "overridden", "leftovers")
 
 
 def now() -> str:
@@ -45,6 +46,18 @@ class Undo:
 
     previous: Record | None
     backed_up: bool
+
+
+@dataclass(frozen=True)
+class Promoted:
+    """The branch's save that the trunk took over, and who did that at which commit."""
+
+    branch: str
+    id: str
+    time: str
+    version: str | None
+    commit: str | None
+    author: str | None
 
 
 @dataclass(frozen=True)
@@ -67,6 +80,10 @@ class Record:
     """Some of the files were there before any record."""
     overridden: bool = False
     """The branch's name was given, and may never have been git's."""
+    effect: str | None = None
+    """What the save did to the data before it: the value of an `Effect`."""
+    leftovers: bool = False
+    """A branch's copy also holds files that this save did not write."""
     commit: str | None = None
     dirty: bool | None = None
     author: str | None = None
@@ -79,6 +96,7 @@ class Record:
     carries: list[str] | None = None
     """The project's classes and functions that a pickle names, if that is known."""
     made: Made | None = None
+    promoted: Promoted | None = None
     undo: Undo | None = None
     id: str = field(default_factory=new_id)
     time: str = field(default_factory=now)
@@ -103,6 +121,8 @@ class Record:
         fields |= {key: getattr(self, key) for key in _MEASURES}
         if self.made:
             fields["made"] = self.made.fields()
+        if self.promoted:
+            fields["promoted"] = vars(self.promoted)
         if self.undo:
             previous = self.undo.previous
             fields["undo"] = {
@@ -143,11 +163,16 @@ def _from_fields(fields: dict[str, Any]) -> Record:
     if (given := fields.get("undo")) is not None:
         previous = given["previous"] and _from_fields(given["previous"])
         undo = Undo(previous, _typed(given["backed_up"], bool))
+    promoted = None
+    if (given := fields.get("promoted")) is not None:
+        keys = Promoted.__annotations__
+        promoted = Promoted(*(_typed(given[key], str, type(None)) for key in keys))
     if datetime.fromisoformat(fields["time"]).tzinfo is None:
         raise ValueError("time")
     return Record(
         finished={"finished": True, "unfinished": False}[fields["state"]],
         undo=undo,
+        promoted=promoted,
         **{key: _typed(fields[key], str) for key in _TEXT},
         **{key: _typed(fields.get(key), str, type(None)) for key in _OPTIONAL_TEXT},
         **{

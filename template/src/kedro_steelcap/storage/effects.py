@@ -59,6 +59,20 @@ def of_spark(arguments: Arguments, data: Any) -> Effect:
     return Effect.REPLACE if str(mode).lower() == "static" else Effect.MERGE
 
 
+def clears(arguments: Arguments) -> bool:
+    """Whether a save that replaces is known to empty its folder first."""
+    options = _save_args(arguments)
+    is_asked = arguments.get("overwrite") or options.get("overwrite")
+    return bool(is_asked) or str(options.get("mode")).lower() == "overwrite"
+
+
+def only_creates(arguments: Arguments, is_spark: bool) -> bool:
+    """Whether a save fails where there is data, as Spark's does by default."""
+    mode = _save_args(arguments).get("mode") or ("error" if is_spark else "")
+    opening = str(dig(arguments, "fs_args.open_args_save.mode") or "")
+    return str(mode).lower().startswith(("error", "default", "x")) or "x" in opening
+
+
 def _save_args(arguments: Arguments) -> dict[str, Any]:
     given = arguments.get("save_args") or {}
     return {str(key).lower(): value for key, value in given.items()}

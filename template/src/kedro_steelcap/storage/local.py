@@ -78,6 +78,9 @@ class LocalLocation(Location):
     def _copy_file(self, target: LocalLocation) -> None:
         with target._replaced() as draft:
             shutil.copyfile(str(self), draft)
+            # As when a file is written in place, who may read it stays the same.
+            with suppress(FileNotFoundError):
+                shutil.copymode(str(target), draft)
 
     def _delete(self) -> None:
         path = str(self)
@@ -101,6 +104,11 @@ class LocalLocation(Location):
             with suppress(OSError):
                 os.unlink(draft)
             raise
+
+
+def is_draft(path: Parts) -> bool:
+    """What a killed process left of a file that it was writing."""
+    return bool(path and re.fullmatch(r"\.[0-9a-f]{32}\.tmp", path[-1]))
 
 
 def _walk(path: str, parts: Parts) -> Iterator[tuple[Parts, FileInfo]]:

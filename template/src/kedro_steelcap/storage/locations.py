@@ -181,6 +181,10 @@ def folded(parts: Parts) -> Parts:
     return tuple(part.casefold() for part in parts)
 
 
+def meet(one: Location, other: Location) -> bool:
+    return one.store == other.store and overlaps(one.parts, other.parts)
+
+
 def overlaps(one: Parts, other: Parts) -> bool:
     """Whether a file can lie in both; either may hold wildcards."""
     return all(_may_meet(a, b) for a, b in zip(one, other, strict=False))

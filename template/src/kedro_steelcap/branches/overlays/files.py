@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -24,12 +24,15 @@ from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.lineage.content import content_of, stamp_of
 from kedro_steelcap.storage.families import Effect, Files
 from kedro_steelcap.storage.local import LocalLocation
-from kedro_steelcap.storage.locations import Location
+from kedro_steelcap.storage.locations import FileInfo, Location, Parts
 from kedro_steelcap.storage.places import other_places, split_wildcard
 from kedro_steelcap.storage.twins import Twin
 
 
 class FileOverlay(RecordedOverlay):
+    _before: Mapping[Parts, FileInfo] = {}
+    """The files in a branch's copy when its save began to write."""
+
     def __init__(
         self,
         name: str,
@@ -116,6 +119,7 @@ class FileOverlay(RecordedOverlay):
             "content": content_of(self.view.project_path, (slot.data, files)),
             "stamp": stamp_of(files),
             "size": size,
+            "leftovers": any(self._before.get(p) == info for p, info in files.items()),
         }
 
     def own_arguments(self) -> Collection[str]:
@@ -177,6 +181,11 @@ class FileOverlay(RecordedOverlay):
         )
 
     @property
+    def merges_whole_files(self) -> bool:
+        """A save that merges only adds files, or replaces them."""
+        return self.family.adds_files
+
+    @property
     def looks_cost(self) -> bool:
         """A look at the store is a request, and no other entry makes one needed."""
         return not (
@@ -188,7 +197,10 @@ class FileOverlay(RecordedOverlay):
         if own and not self.family.single_file:
             # An earlier catalog may have had entries inside, whose copies must survive.
             own = replace(own, entangled=True)
-        save = self.begin_at(own, trunk, self.manner(data))
+        manner = self.manner(data)
+        save = self.begin_at(own, trunk, manner)
+        may_keep = not (manner.whole or save.is_first) or save.moved_files
+        self._before = files_of(own) if own and may_keep else {}
         if save.moved_files:
             # Some constructors open the data. In place, as the facade shares it.
             vars(self.own.dataset).update(vars(self.own.recipe.build()))

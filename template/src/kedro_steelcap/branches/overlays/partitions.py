@@ -51,6 +51,10 @@ class PartitionOverlay(FileOverlay):
             layered=isinstance(data, Mapping),
         )
 
+    @property
+    def merges_whole_files(self) -> bool:
+        return self.family.confined and self._effect_on(None) is Effect.REPLACE
+
     def own_arguments(self) -> Collection[str]:
         return ("path", "dataset", "checkpoint")
 

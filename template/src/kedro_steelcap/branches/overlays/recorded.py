@@ -121,6 +121,7 @@ class RecordedOverlay(Overlay, abc.ABC):
             node=writer.node if writer else None,
             run_id=writer.run_id if writer else None,
             by_hand=by_hand and writer is None,
+            effect=manner.effect.value,
             **view.sign(),
         )
         if own and own.branch is not None:

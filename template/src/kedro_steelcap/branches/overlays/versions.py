@@ -67,7 +67,7 @@ class VersionedOverlay(FileOverlay):
             version = self.version()
         except VersionNotFoundError:
             return Sighting("missing", str(self.location))
-        own, trunk = self._slots_of(version)
+        own, trunk = self.slots_of(version)
         found = self.sight_at(None if on_trunk else own, trunk, is_one_file=False)
         place = str(found.location).removesuffix(f"/{version}")
         return replace(found, location=place, version=version)
@@ -76,7 +76,7 @@ class VersionedOverlay(FileOverlay):
         return self.found().version
 
     def stamp(self) -> str | None:
-        return survey(*self._slots_of(self.version())).stamp()
+        return survey(*self.slots_of(self.version())).stamp()
 
     def load(self) -> Any:
         self.check_other_paths(self.own_arguments(), self.location)
@@ -101,7 +101,7 @@ class VersionedOverlay(FileOverlay):
         self.location.forget_listings()
         kedro_private.check_version_is_new(self._saver())
         manner = Manner(Effect.REPLACE, blind=not self.slots()[1].entangled)
-        return self.begin_at(*self._slots_of(version), manner, version)
+        return self.begin_at(*self.slots_of(version), manner, version)
 
     def write(self, data: Any, save: Save) -> None:
         saver = self._saver()
@@ -113,7 +113,7 @@ class VersionedOverlay(FileOverlay):
     def _seeing_latest(self, saver: Dataset) -> Dataset:
         """Until the new version is there, the saver's own loads give the one before."""
         new = str(self._saving and self._saving.save)
-        own, trunk = self._slots_of(new)
+        own, trunk = self.slots_of(new)
 
         def is_written() -> bool:
             return not self._requested.load and (own or trunk).data.exists()
@@ -140,14 +140,14 @@ class VersionedOverlay(FileOverlay):
     def _side(self, found: Found) -> Dataset:
         return self.own_reader() if found.own else self.trunk.dataset
 
-    def _slots_of(self, version: str) -> tuple[FileSlot | None, FileSlot]:
+    def slots_of(self, version: str) -> tuple[FileSlot | None, FileSlot]:
         kedro_private.version_path(self.trunk.dataset, version)
         own, trunk = self.slots()
         path = (*trunk.path, version)
         return own and own.at(path), trunk.at(path)
 
     def _find(self, version: str, may_be_own: bool = True) -> Found:
-        own, trunk = self._slots_of(version)
+        own, trunk = self.slots_of(version)
         own = own if may_be_own or trunk.entangled else None
         layers = survey(own, trunk)
         if own and layers.own and layers.trunk:

@@ -22,7 +22,7 @@ function details(dataset, choose) {
       State: dataset.state === "fresh" ? "fresh" : null,
       Kind: KINDS[dataset.kind],
       Node: dataset.node,
-      Branch: dataset.branch,
+      Branch: dataset.promoted ? `${dataset.branch}, then promoted` : dataset.branch,
       Commit: commit && commit.slice(0, 10) + (dataset.dirty ? " with uncommitted edits" : ""),
       Author: dataset.author,
       Time: time && localTime(time),

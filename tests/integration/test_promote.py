@@ -1,0 +1,381 @@
+import json
+import os
+import signal
+import stat
+
+import pytest
+
+from kedro_steelcap.errors import UnfinishedError
+from kedro_steelcap.storage.local import LocalLocation
+from tests.integration.test_build import ENTRIES, build, plan, project  # noqa: F401
+from tests.support.project import custom, opened, parts, text, tree
+
+# ruff: noqa: F811
+MODELS = {"model", "score", "report"}
+PARAMETERS = "conf/base/parameters.yml"
+
+
+def promote(project, *options, name="dev"):
+    found = project.cli("branch", "promote", name, "--json", *options)
+    left = {each["name"]: each["reason"] for each in found["left"]}
+    return {each["name"] for each in found["promoted"]}, left
+
+
+def leave(project, merge=True):
+    project.commit()
+    project.git("switch", "main")
+    if merge:
+        project.git("merge", "--squash", "dev")
+        project.commit()
+
+
+def tune(project, merge=True):
+    project.switch("dev")
+    project.edit(PARAMETERS, "0.2", "0.3")
+    build(project)
+    leave(project, merge)
+
+
+@pytest.mark.parametrize("layout", ["folder", "suffix"])
+def test_after_a_clean_merge_a_build_has_nothing_to_do(project, layout):
+    project.set_hook(f"layout={layout!r}")
+    project.commit()
+    project.switch("dev")
+    project.edit("src/demo/nodes.py", "value.strip()", "value.upper()")
+    build(project)
+    seed = project.load("model").seed
+    leave(project)
+    before = tree(project.data, branches=True)
+
+    assert promote(project, "--dryrun") == ({"table", *MODELS}, {})
+    assert tree(project.data, branches=True) == before
+    assert promote(project) == ({"table", *MODELS}, {})
+    project.cli("branch", "clean", "-b", "dev")
+
+    assert build(project) == set()
+    assert project.read("data/table.txt") == "RAW"
+    assert project.load("model").seed == seed
+    assert len(list(project.data.glob("m.pkl/*/m.pkl"))) == 2
+
+
+def test_promoting_again_changes_nothing(project):
+    tune(project)
+    promote(project)
+    before = tree(project.data)
+    assert promote(project) == (
+        set(),
+        dict.fromkeys(MODELS, "the trunk's is up to date"),
+    )
+    assert tree(project.data) == before
+
+
+def test_the_lineage_says_where_it_came_from_and_leads_back_to_the_raw_data(project):
+    tune(project)
+    assert "That leaves nothing to `kedro build`" in project.cli(
+        "branch", "promote", "dev"
+    )
+    project.cli("branch", "clean", "-b", "dev")
+    found = {d["id"]: d for d in project.cli("lineage", "report", "--json")["datasets"]}
+    assert found["report"]["inputs"] == ["model"]
+    assert (found["model"]["branch"], found["model"]["promoted"]) == ("dev", True)
+    assert (found["table"]["branch"], found["table"]["promoted"]) == ("main", False)
+    assert "raw" in found
+    origin = json.loads(project.read("data/_lineage/score.txt.json"))["promoted"]
+    assert origin["commit"] == project.git("rev-parse", "HEAD")
+
+
+def test_an_unmerged_result_stays_on_its_branch(project):
+    tune(project, merge=False)
+    before = tree(project.data)
+    assert promote(project)[0] == set()
+    assert tree(project.data) == before
+    project.edit(PARAMETERS, "0.2", "0.4")
+    assert promote(project)[1]["model"] == "`options.test_size` 0.3 → 0.4"
+    assert tree(project.data) == before
+
+
+def test_nothing_is_promoted_over_an_input_that_is_out_of_date(project):
+    tune(project)
+    project.write("data/raw.txt", "newer")
+    promoted, left = promote(project)
+    assert promoted == set()
+    assert left["model"] == "`table` has to be built first"
+
+
+def test_what_was_made_from_a_copy_saved_by_hand_is_left(project):
+    project.switch("dev")
+    project.save("table", "by hand")
+    project.edit(PARAMETERS, "0.2", "0.3")
+    build(project, "--from-nodes", "split")
+    leave(project)
+    promoted, left = promote(project)
+    assert promoted == set()
+    assert left["model"] == "it was made from a copy of `table` that main does not have"
+    assert project.read("data/table.txt") == "raw"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda p: p.save("score", "x"), "no node produced it"),
+        (lambda p: p.write("data/_branches/dev/score.txt", "x"), "was altered"),
+        (
+            lambda p: p.edit(
+                "data/_branches/dev/_lineage/score.txt.json", "finished", "unfinished"
+            ),
+            "it is unfinished",
+        ),
+        (
+            lambda p: p.edit(
+                "data/_branches/dev/_lineage/score.txt.json", "effect", "_"
+            ),
+            "does not say",
+        ),
+        (
+            lambda p: p.write("data/_branches/dev/_lineage/score.txt.json", "{"),
+            "damaged",
+        ),
+    ],
+)
+def test_nodes_that_run_together_are_promoted_together(project, spoil, reason):
+    project.switch("dev")
+    project.edit(PARAMETERS, "0.2", "0.3")
+    build(project)
+    spoil(project)
+    leave(project)
+    before = tree(project.data)
+    promoted, left = promote(project)
+    assert promoted == set()
+    assert reason in left["score"]
+    assert left.keys() == MODELS
+    assert tree(project.data) == before
+
+
+def test_other_bytes_from_the_same_code_come_along_only_where_that_saves_work(project):
+    project.switch("dev")
+    project.edit("src/demo/nodes.py", 'note("report")', 'note("report"); len("")')
+    project.run_registered()
+    leave(project)
+    promoted, left = promote(project)
+    assert promoted == MODELS
+    assert left.keys() == {"table", "copy"}
+    assert build(project) == set()
+
+
+def test_a_node_that_always_runs_does_not_hold_back_the_rest(project):
+    project.edit("src/demo/pipeline_registry.py", '"clean")', '"clean", tags="always")')
+    project.commit()
+    tune(project)
+    assert promote(project) == (MODELS, {"table": "it is tagged `always`"})
+    assert build(project) == {"clean"}
+
+
+def test_only_the_trunk_promotes(project):
+    tune(project)
+    assert "Name the merged branch" in project.cli(
+        "branch", "promote", "main", fails=True
+    )
+    assert "has no data" in project.cli("branch", "promote", "typo")
+    before = tree(project.data, branches=True)
+    for where in (["-c", "other"], ["--detach"]):
+        project.git("switch", *where)
+        assert "Only the trunk" in project.cli("branch", "promote", "dev", fails=True)
+    assert tree(project.data, branches=True) == before
+
+
+def test_cleaning_only_what_was_built_keeps_the_rest(project):
+    project.switch("dev")
+    project.save("more", "by hand")
+    build(project)
+    project.cli("branch", "clean", "--only-built")
+    assert (project.status()["more"], project.status()["copy"]) == ("branch", "trunk")
+
+
+def merged(make_project, entries, trunks, *branches, hook=""):
+    """The trunk has run one pipeline, and has since merged the branch's last."""
+    project = make_project(entries, hook)
+    project.set_nodes(trunks)
+    project.commit()
+    project.cli("build")
+    project.switch("dev")
+    for nodes in branches:
+        project.set_nodes(nodes)
+        project.cli("build")
+    leave(project)
+    return project
+
+
+def gives(value, output="x"):
+    return f"node(lambda: {value!r}, None, {output!r}, name='make')"
+
+
+APPENDING = {"open_args_save": {"mode": "a"}}
+
+
+@pytest.mark.parametrize(
+    ("entry", "value", "reason"),
+    [
+        (text("data/x.txt", fs_args=APPENDING), "a", "appends"),
+        (parts("data/x", fs_args=APPENDING), {"a": "a"}, "appends"),
+        (custom("Log", filepath="data/x.txt"), "a", "may append or upsert"),
+        (parts("data/x", "Incremental"), {"a": "a"}, "cannot be fingerprinted"),
+    ],
+)
+def test_what_builds_on_earlier_data_is_never_promoted(
+    make_project, entry, value, reason
+):
+    changed = gives(value).replace("lambda:", "lambda _=0:")
+    project = merged(make_project, {"x": entry}, gives(value), changed)
+    before = tree(project.data)
+    promoted, left = promote(project)
+    assert promoted == set()
+    assert reason in left["x"]
+    assert tree(project.data) == before
+
+
+def test_a_checkpoint_and_what_was_made_through_it_are_left(make_project):
+    entries = {"new": parts("data/p", "Incremental"), "x": text("data/x.txt")}
+    project = make_project(entries)
+    project.write("data/p/a.txt", "a")
+    project.switch("dev")
+    project.set_nodes('node(lambda p: str(p), "new", "x", confirms="new")')
+    project.run_registered()
+    leave(project)
+    assert promote(project) == (
+        set(),
+        {"x": "its node moves a checkpoint", "new": "it is a checkpoint"},
+    )
+
+
+def test_a_class_of_ones_own_that_is_known_to_replace(make_project):
+    entries = {"x": custom("Plain", filepath="data/x.txt")}
+    hook = "families={datasets.Plain: Files(effect=Effect.REPLACE)}"
+    project = merged(make_project, entries, gives("old"), gives("new"), hook=hook)
+    assert promote(project) == ({"x"}, {})
+    assert project.load("x") == "new"
+
+
+def test_an_entry_that_never_overwrites_does_not_here_either(make_project):
+    entry = text("data/x.txt", fs_args={"open_args_save": {"mode": "x"}})
+    project = merged(make_project, {"x": entry}, gives("old"), gives("new"))
+    assert "never overwrites" in promote(project)[1]["x"]
+    assert project.load("x") == "old"
+
+
+NAMES = ', node(lambda p: " ".join(p), "x", "names")'
+
+
+@pytest.mark.parametrize(
+    ("overwrite", "expected"),
+    [(False, {"a": "0", "b": "1", "c/d": "1"}), (True, {"b": "1", "c/d": "1"})],
+)
+def test_partitions_end_as_after_a_run(make_project, overwrite, expected):
+    entries = {"x": parts("data/x", overwrite=overwrite), "names": text("data/n.txt")}
+    old, new = gives({"a": "0", "b": "0"}), gives({"b": "1", "c/d": "1"})
+    project = merged(make_project, entries, old + NAMES, gives({"b": "2"}), new + NAMES)
+    assert promote(project, "--dryrun") == promote(project) == ({"x", "names"}, {})
+    assert opened(project.load("x")) == expected
+    assert plan(project) == {}
+
+
+def test_a_partition_from_an_earlier_experiment_never_reaches_the_trunk(make_project):
+    runs = gives({"a": "0"}), gives({"junk": "1"}), gives({"a": "1"})
+    project = merged(make_project, {"x": parts("data/x")}, *runs)
+    assert "did not write" in promote(project)[1]["x"]
+    assert opened(project.load("x")) == {"a": "0"}
+
+
+def test_a_file_inside_a_folder_that_another_node_reads(make_project):
+    entries = {"x": parts("data/x"), "a": text("data/x/a.txt"), "y": text("data/y.txt")}
+    reader = ', node(lambda p: p["a"](), "x", "y")'
+    project = merged(
+        make_project, entries, gives("0", "a") + reader, gives("1", "a") + reader
+    )
+    assert promote(project, "--dryrun") == promote(project) == ({"a", "y"}, {})
+    assert (project.load("y"), plan(project)) == ("1", {})
+
+
+def test_outputs_whose_paths_were_swapped_are_not_taken_for_each_other(make_project):
+    entries = {"a": text("data/a.txt"), "b": text("data/b.txt")}
+    project = merged(
+        make_project, entries, gives((*"00",), [*"ab"]), gives((*"ab",), [*"ab"])
+    )
+    project.set_catalog({"a": entries["b"], "b": entries["a"]})
+    assert promote(project)[0] == set()
+
+
+def test_copies_that_the_trunk_has_no_use_for_are_listed(make_project):
+    entries = {name: text(f"data/{name}.txt") for name in "abc"}
+    project = merged(make_project, entries, gives("0", "a"), gives((*"111",), [*"abc"]))
+    project.set_catalog({"a": text("data/moved.txt"), "b": entries["b"]})
+    project.set_nodes(gives("1", "a"))
+    assert promote(project)[1] == {
+        "a": "the trunk's catalog keeps it elsewhere",
+        "b": "no node of this pipeline makes it",
+        "c": "the trunk's catalog has no such entry",
+    }
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+def test_a_private_file_stays_private(make_project):
+    project = merged(make_project, {"x": text("data/x.txt")}, gives("0"), gives("1"))
+    (project.data / "x.txt").chmod(0o600)
+    assert promote(project)[0] == {"x"}
+    assert stat.S_IMODE((project.data / "x.txt").stat().st_mode) == 0o600
+
+
+def test_a_save_on_the_branch_during_the_copy_leaves_it_unfinished(
+    make_project, monkeypatch
+):
+    project = merged(make_project, {"x": text("data/x.txt")}, gives("0"), gives("1"))
+    copy = LocalLocation._copy_file
+
+    def interfere(source, target):
+        project.write("data/_branches/dev/x.txt", "experiment")
+        copy(source, target)
+
+    monkeypatch.setattr(LocalLocation, "_copy_file", interfere)
+    assert "during its promotion" in project.cli("branch", "promote", "dev", fails=True)
+    with pytest.raises(UnfinishedError):
+        project.load("x")
+
+
+DYING = """
+import os, signal
+replace, calls = os.replace, iter(range(int(os.environ.get("LAST", 99))))
+def dying(*paths):
+    if "data" in str(paths[1]) and next(calls, None) is None:
+        os.kill(os.getpid(), signal.SIGKILL)
+    replace(*paths)
+if "LAST" in os.environ:
+    os.replace = dying
+"""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL")
+@pytest.mark.parametrize("last", [2, 5, 9])
+def test_a_killed_promotion_shows_nothing_half_written_and_is_completed(
+    make_project, last
+):
+    entries = {
+        "p": parts("data/p"),
+        "v": text("data/v.txt", versioned=True),
+        "x": text("data/x.txt"),
+    }
+    old, new = ({"a": "0", "b": "0"}, "0", "0"), ({"a": "1", "b": "1"}, "1", "1")
+    project = merged(make_project, entries, gives(old, [*"pvx"]), gives(new, [*"pvx"]))
+    project.write("src/demo/settings.py", project.read("src/demo/settings.py") + DYING)
+
+    project.kedro(
+        "branch", "promote", "dev", code=-signal.SIGKILL, env={"LAST": str(last)}
+    )
+
+    def load(name):
+        return opened(project.load(name)) if name == "p" else project.load(name)
+
+    for name, *whole in zip("pvx", old, new, strict=True):
+        assert project.status()[name] == "error" or load(name) in whole
+    assert promote(project) == ({*"pvx"}, {})
+    assert tuple(map(load, "pvx")) == new
+    assert plan(project) == {}
+    assert sorted(os.listdir(project.data / "p")) == ["a.txt", "b.txt"]
