@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
@@ -212,3 +213,37 @@ def validator_of(catalog: Any, name: str) -> list[object] | None:
     """Its settings and class, as it may change the data. The public way copies all."""
     spec = getattr(catalog, "_validator_specs", {}).get(name)
     return None if spec is None else [spec.to_config(), load_obj(spec.class_path)]
+
+
+def load_arguments(dataset: Dataset) -> dict[str, Any]:
+    """With the class's defaults, and whatever a hook has changed in them."""
+    return dict(vars(dataset).get("_load_args") or {})
+
+
+def with_load_arguments(dataset: AnyDataset, **more: object) -> AnyDataset:
+    """Building it anew would lose its version, and what hooks have set."""
+    return altered(dataset, _load_args=load_arguments(dataset) | more)
+
+
+def streaming(dataset: Any) -> Dataset:
+    """Without this, a database's driver fetches all rows before the first chunk."""
+    engine = dataset.engine.execution_options(stream_results=True)
+    return altered(dataset, engines={dataset._connection_str: engine})  # type: ignore[no-any-return]
+
+
+def stored_file(dataset: Any) -> tuple[Any, str]:
+    """The file system, with the entry's credentials, and the path that a load reads."""
+    return dataset._fs, dataset._fs._strip_protocol(dataset._get_load_path().as_posix())
+
+
+def open_for_load(dataset: Any) -> Any:
+    """With the entry's encoding and compression. Its own load has no limit of size."""
+    filesystem, path = stored_file(dataset)
+    return filesystem.open(path, **dataset._fs_open_args_load)
+
+
+def partition_at(dataset: Any, path: str) -> Dataset:
+    """A load gives only a function for each partition, or else loads them all."""
+    config = copy.deepcopy(dataset._dataset_config)
+    config[dataset._filepath_arg] = dataset._join_protocol(path)
+    return dataset._dataset_type(**config)  # type: ignore[no-any-return]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from kedro.io import CachedDataset, MemoryDataset, SharedMemoryDataset
@@ -62,12 +63,26 @@ def is_in_memory(dataset: Dataset) -> bool:
 
 def is_marked_shared(name: str, metadata: Any) -> bool:
     settings = dig(metadata, "steelcap")
-    if settings not in (None, {}, {"shared": True}, {"shared": False}):
+    is_sound = settings is None or (
+        isinstance(settings, Mapping)
+        and settings.keys() <= {"shared", "key"}
+        and settings.get("shared", False) in (True, False)
+        and ("key" not in settings or entry_key(metadata))
+    )
+    if not is_sound:
         raise SettingsError(
-            f"'{name}' has `steelcap: {settings}` in its metadata. "
-            "The one setting there is `shared: true`."
+            f"'{name}' has `steelcap: {settings}` in its metadata. The settings there "
+            "are `shared: true`, and `key:` with a column or a list of columns."
         )
-    return bool(settings and settings["shared"])
+    return bool(settings and settings.get("shared"))
+
+
+def entry_key(metadata: Any) -> list[str]:
+    """The columns that tell a table's rows apart; none if it names no such thing."""
+    key = dig(metadata, "steelcap.key")
+    names = key if isinstance(key, list | tuple) else [key]
+    are_names = all(type(name) in (str, int) for name in names)
+    return [str(name) for name in names] if are_names else []
 
 
 def _is_shared(name: str, dataset: Dataset, recipe: Recipe, view: View) -> bool:

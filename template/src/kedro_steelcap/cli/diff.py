@@ -1,0 +1,127 @@
+"""`kedro branch diff`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kedro_steelcap.cli.options import env_option, json_option, params_option
+from kedro_steelcap.cli.output import count, print_json, print_text
+from kedro_steelcap.diff.settings import MEMORY_MB, Settings
+from kedro_steelcap.errors import SettingsError, StoreError, one_line
+
+if TYPE_CHECKING:
+    from kedro_steelcap.diff.report import Report
+
+_DIFFERS, _TROUBLE = 1, 2
+
+
+@click.command()
+@click.argument("datasets", nargs=-1, metavar="[DATASET]...")
+@click.option("--against", metavar="BRANCH", help="Compare with it, not the trunk.")
+@click.option(
+    "--key",
+    "-k",
+    multiple=True,
+    metavar="COLUMN",
+    help="Match rows by this column. Repeat it for a key of several.",
+)
+@click.option(
+    "--rows",
+    type=click.IntRange(0, 1_000_000),
+    default=0,
+    metavar="N",
+    help="Show N rows of each kind. Without it, no cell's value is shown.",
+)
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0, 1),
+    help="The share by which floats may differ.  [default: 1e-9; 1e-6 for float32]",
+)
+@click.option(
+    "--memory",
+    type=click.IntRange(100),
+    default=MEMORY_MB,
+    show_default=True,
+    metavar="MB",
+    help="What DuckDB may use before it spills to disk.",
+)
+@click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
+@click.option(
+    "--exit-code",
+    is_flag=True,
+    help="Exit with 1 if there are differences, 0 if none, and 2 after an error.",
+)
+@env_option
+@params_option
+@json_option
+def diff(
+    datasets: tuple[str, ...],
+    against: str | None,
+    key: tuple[str, ...],
+    rows: int,
+    tolerance: float | None,
+    memory: int,
+    markdown: bool,
+    exit_code: bool,
+    env: str | None,
+    params: dict[str, Any],
+    as_json: bool,
+) -> None:
+    """Show what this branch did to the data."""
+    settings = Settings(key, rows, tolerance, memory)
+    try:
+        if markdown and as_json:
+            raise SettingsError("Give --markdown or --json, not both.")
+        report = _compare(datasets, against, settings, env, params)
+        _print(report, markdown, as_json)
+        if failed := report.failed:
+            amount = count(len(failed), "dataset", "datasets")
+            raise StoreError(f"{amount} could not be compared; the report says why.")
+    except Exception as error:
+        if not exit_code:
+            raise
+        # Whatever went wrong must not pass for a difference.
+        is_ours = isinstance(error, click.ClickException)
+        trouble = click.ClickException(str(error) if is_ours else one_line(error))
+        trouble.exit_code = _TROUBLE  # type: ignore[misc]
+        raise trouble from error
+    if exit_code and report.differs:
+        raise click.exceptions.Exit(_DIFFERS)
+
+
+def _compare(
+    datasets: tuple[str, ...],
+    against: str | None,
+    settings: Settings,
+    env: str | None,
+    params: dict[str, Any],
+) -> Report:
+    from kedro_steelcap.cli.project import opened
+    from kedro_steelcap.diff.branch import Comparison
+    from kedro_steelcap.diff.formats.parts import visible
+    from kedro_steelcap.diff.progress import Progress
+    from kedro_steelcap.diff.sides import other_side
+
+    with (
+        opened(env, params) as project,
+        Progress(lambda line: click.echo(visible(line), err=True)) as progress,
+    ):
+        other = other_side(project.catalog.steelcap, against, project.inventory)
+        old, new = project.catalog_of(other), project.catalog
+        return Comparison(old, new, settings, progress).report(project.used, datasets)
+
+
+def _print(report: Report, markdown: bool, as_json: bool) -> None:
+    from kedro_steelcap.diff.formats.markdown import as_markdown
+    from kedro_steelcap.diff.formats.terminal import as_lines
+
+    if as_json:
+        print_json({"differs": report.differs, **asdict(report)})
+    elif markdown:
+        # As bytes, so that it is UTF-8 in a Windows pipe too.
+        click.echo(as_markdown(report).encode())
+    else:
+        print_text(as_lines(report))

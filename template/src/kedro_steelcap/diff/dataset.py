@@ -1,0 +1,85 @@
+"""Comparing the two copies of one dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kedro_steelcap.diff.copies import Side, compare_files, has_same_content
+from kedro_steelcap.diff.documents import ABSENT, compare_documents
+from kedro_steelcap.diff.progress import Progress
+from kedro_steelcap.diff.reading.documents import read_document
+from kedro_steelcap.diff.reading.forms import Unreadable, form_of
+from kedro_steelcap.diff.reading.tables import read_tables
+from kedro_steelcap.diff.report import DatasetDiff, TableDiff
+from kedro_steelcap.diff.settings import Settings
+from kedro_steelcap.diff.tables.compare import compare_tables
+from kedro_steelcap.diff.tables.workspace import workspace
+from kedro_steelcap.errors import SettingsError, UnfinishedError
+
+
+def compare_copies(
+    name: str,
+    old: Side,
+    new: Side,
+    entry_key: Sequence[str],
+    settings: Settings,
+    progress: Progress,
+) -> DatasetDiff:
+    found = DatasetDiff(name, old=old.describe(), new=new.describe())
+    if has_same_content(old, new):
+        return found
+    stamps = [side.overlay.stamp() for side in (old, new)]
+    form, differs = form_of(new.recipe), None
+    try:
+        if form == "table":
+            keys = [settings.key, entry_key]
+            found.tables = _compare_tables(old, new, keys, settings, progress)
+            differs = any(table.differs for table in found.tables)
+        elif form == "document":
+            before, after = (
+                read_document(side) if side.is_there else ABSENT for side in (old, new)
+            )
+            found.document = compare_documents(before, after, settings)
+            differs = bool(found.document.count)
+    except Unreadable as reason:
+        found.notes.append(f"Compared byte for byte, because {reason}.")
+    if not (old.is_there and new.is_there):
+        found.state = "added" if new.is_there else "removed"
+    elif differs if differs is not None else _bytes_differ(found, old, new, progress):
+        found.state = "changed"
+    if stamps != [side.overlay.stamp() for side in (old, new)]:
+        raise UnfinishedError("It was saved while it was being compared. Try again.")
+    return found
+
+
+def _compare_tables(
+    old: Side,
+    new: Side,
+    keys: Sequence[Sequence[str]],
+    settings: Settings,
+    progress: Progress,
+) -> list[TableDiff]:
+    with workspace(settings, progress) as space:
+        try:
+            before, after = (
+                read_tables(space, side) if side.is_there else {} for side in (old, new)
+            )
+        except ModuleNotFoundError as error:
+            raise Unreadable(f"{error.name} is not installed") from error
+        return [
+            compare_tables(space, before.get(sheet), after.get(sheet), keys, sheet)
+            for sheet in after | before
+        ]
+
+
+def _bytes_differ(found: DatasetDiff, old: Side, new: Side, progress: Progress) -> bool:
+    if not new.has_files:
+        raise SettingsError(
+            "It has no files to compare. A table is read only through a class of "
+            "kedro-datasets itself, with pyarrow installed."
+        )
+    if not (old.files() or new.files() or new.sighting.content):
+        raise SettingsError("Its class keeps no files at its path to compare.")
+    progress.step = "comparing bytes"
+    found.files = compare_files(old, new)
+    return found.files.differs

@@ -1,0 +1,37 @@
+"""Why a dataset could not be compared, in words that hold none of its values."""
+
+from __future__ import annotations
+
+from kedro_steelcap.diff.settings import Settings
+from kedro_steelcap.errors import SteelcapError, one_line
+
+_CAUSES = {
+    "OutOfMemoryException": "DuckDB ran out of memory or of temporary space. "
+    "Raise --memory, or point TMPDIR to a larger disk.",
+    "UnicodeDecodeError": "A copy is not in the encoding that its entry reads. "
+    "Set `encoding` in the entry.",
+    "ParserError": "A copy cannot be parsed as its entry says. "
+    "Check the entry's `load_args`, such as `sep` and `skiprows`.",
+    "EmptyDataError": "A copy is an empty file. Save it again.",
+    "JSONDecodeError": "A copy is not valid JSON. Save it again.",
+}
+
+
+def explain(error: Exception, settings: Settings) -> str:
+    while not isinstance(error, SteelcapError | OSError) and isinstance(
+        error.__cause__, Exception
+    ):
+        if type(error).__name__ in _CAUSES:
+            break
+        error = error.__cause__
+    if isinstance(error, SteelcapError):
+        return " ".join(error.message.split())
+    kind = type(error).__name__
+    # A parser's message may quote the cell that it could not read.
+    if settings.rows or isinstance(error, ImportError | PermissionError):
+        return f"{_CAUSES.get(kind, 'A copy could not be read.')} ({one_line(error)})"
+    return _CAUSES.get(
+        kind,
+        f"A copy could not be read ({kind}). With --rows 1 the whole message shows, "
+        "which may hold data.",
+    )

@@ -1,0 +1,1 @@
+"""A report for the terminal, or as Markdown."""

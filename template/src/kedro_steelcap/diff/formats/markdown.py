@@ -1,0 +1,69 @@
+"""A report as Markdown, in which nothing from the data is markup, link or mention."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from kedro_steelcap.diff.formats.outline import outline
+from kedro_steelcap.diff.formats.parts import Grid, Name, visible
+from kedro_steelcap.diff.report import Report
+
+# GitHub drops a job's summary of over 1 MiB, and the job may add to this one.
+MOST_BYTES = 900_000
+_CUT = "\n\nThe report is cut short here. `kedro branch diff` shows the rest."
+_WORDS = re.compile(r"(?<!\S)'(?P<quoted>[^']+)'(?P<end>[.,;:]?)(?!\S)|\S+")
+_HARMLESS = re.compile(
+    r"\(?([^\W_]+(['-][^\W_]+)*|[-+]?[\d,.]+(e[-+]\d+)?|--[a-z]+|n/a|→)\)?[.,;:]?"
+)
+
+
+def as_markdown(report: Report) -> str:
+    lines, size = list[str](), 0
+    for line in _lines(report):
+        size += len(line.encode()) + 1
+        if size > MOST_BYTES:
+            return "\n".join(lines) + _CUT
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def _lines(report: Report) -> Iterator[str]:
+    found = outline(report)
+    yield f"## Data of {_code(report.branch)} against {_code(report.against)}"
+    yield from ("", found.tally)
+    if found.overview:
+        yield from _grid(found.overview.without_blank_columns())
+    for name, blocks in found.sections.items():
+        yield from ("", f"### {_code(name)}")
+        for block in blocks:
+            yield from _grid(block) if isinstance(block, Grid) else ("", _prose(block))
+
+
+def _grid(grid: Grid) -> Iterator[str]:
+    yield from ("", _row(grid.header), "|---" * len(grid.header) + "|")
+    yield from map(_row, grid.rows)
+
+
+def _row(cells: list[str]) -> str:
+    texts = (_code(cell) if isinstance(cell, Name) else _prose(cell) for cell in cells)
+    return "| " + " | ".join(text.replace("|", "\\|") for text in texts) + " |"
+
+
+def _prose(text: str) -> str:
+    """A sentence may hold names, so each word that could be markup becomes code."""
+
+    def guard(word: re.Match[str]) -> str:
+        if word["quoted"]:
+            return _code(word["quoted"]) + word["end"]
+        return word[0] if _HARMLESS.fullmatch(word[0]) else _code(word[0])
+
+    return _WORDS.sub(guard, visible(text).replace("`", "'"))
+
+
+def _code(text: str) -> str:
+    """Unlike escaping, a code span also stops GitHub's links and mentions."""
+    text = visible(text) or " "
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    gap = " " if text.strip() and {text[0], text[-1]} & {"`", " "} else ""
+    return f"{fence}{gap}{text}{gap}{fence}"

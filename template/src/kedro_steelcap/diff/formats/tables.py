@@ -1,0 +1,145 @@
+"""What a report says of a table."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from kedro_steelcap.diff.formats.parts import Block, Grid, Name, arrow, count, number
+from kedro_steelcap.diff.report import ColumnDiff, RowDiff, Sample, TableDiff
+
+_MOST_COLUMNS = 60
+# Beyond these, a mean differs by the order in which it was summed.
+_TRUE_DIGITS = 10
+_FIGURES = {
+    "nulls": "Nulls",
+    "non_finite": "NaN or inf",
+    "distinct": "Distinct",
+    "mean": "Mean",
+    "std": "Std",
+    "min": "Min",
+    "max": "Max",
+}
+_CAPTIONS = {
+    "added": "Added rows:",
+    "removed": "Removed rows:",
+    "changed": "Changed rows:",
+    "duplicates": "Duplicate keys:",
+}
+
+
+def table_summary(table: TableDiff) -> str:
+    if table.old_rows is None or table.new_rows is None:
+        rows = table.old_rows or table.new_rows or 0
+        return f"{count(rows, 'row')}, {count(len(table.columns), 'column')}"
+    changes = Counter(c.change for c in table.columns if c.change != "values")
+    columns = ", ".join(f"{amount:,} {word}" for word, amount in changes.items())
+    parts = {"rows": _row_changes(table.rows), "columns": columns}
+    return "; ".join(f"{noun}: {text}" for noun, text in parts.items() if text)
+
+
+def table_blocks(table: TableDiff) -> Iterator[Block]:
+    if table.differs:
+        yield _headline(table)
+    yield from table.notes
+    yield from _cautions(table.rows)
+    if table.columns:
+        yield _column_grid(table.columns[:_MOST_COLUMNS])
+    if len(table.columns) > _MOST_COLUMNS:
+        yield f"And {count(len(table.columns) - _MOST_COLUMNS, 'more column')}."
+    for sample in table.rows.samples:
+        yield _CAPTIONS[sample.kind]
+        yield _sample_grid(sample)
+
+
+def _row_changes(rows: RowDiff) -> str:
+    counts = {"added": rows.added, "removed": rows.removed, "changed": rows.changed}
+    return ", ".join(f"{amount:,} {word}" for word, amount in counts.items() if amount)
+
+
+def _headline(table: TableDiff) -> str:
+    start = "Rows" if table.sheet is None else f"Rows of sheet '{table.sheet}'"
+    if table.old_rows is None:
+        return f"{start}: {table.new_rows:,}, all new."
+    if table.new_rows is None:
+        return f"{start}: {table.old_rows:,}, all gone."
+    text = f"{start}: {arrow(table.old_rows, table.new_rows)}"
+    if changes := _row_changes(table.rows):
+        text += f" ({changes})"
+    if table.key:
+        return f"{text}, matched by {', '.join(f'{n!r}' for n in table.key)}."
+    if table.rows.added and table.rows.removed:
+        return f"{text}. With no key, a changed row counts as both."
+    return f"{text}."
+
+
+def _cautions(rows: RowDiff) -> Iterator[str]:
+    sides = {"old": rows.old_duplicates, "new": rows.new_duplicates}
+    duplicates = [
+        f"{found.keys:,} in {count(found.rows, 'row')} of the {side} side"
+        for side, found in sides.items()
+        if found.keys
+    ]
+    if duplicates:
+        yield (
+            f"Duplicate keys: {', and '.join(duplicates)}. "
+            "Such rows are compared whole, and count as added or removed."
+        )
+    if rows.within_tolerance:
+        amount = count(rows.within_tolerance, "row")
+        yield f"Equal only within the tolerance for floats: {amount}."
+
+
+def _column_grid(columns: list[ColumnDiff]) -> Grid:
+    header = ["Column", "Change", "Type", "Changed rows", *_FIGURES.values()]
+    rows = [
+        [
+            Name(column.name),
+            "" if column.change == "values" else column.change,
+            _texts(column.old_type, column.new_type),
+            number(column.changed_rows) if column.changed_rows else "",
+            *(_figure(column, name) for name in _FIGURES),
+        ]
+        for column in columns
+    ]
+    return Grid(header, rows).without_blank_columns()
+
+
+def _figure(column: ColumnDiff, name: str) -> str:
+    values = [getattr(side, name) for side in (column.old, column.new) if side]
+    if all(value is None for value in values) or (
+        name == "non_finite" and not any(values)
+    ):
+        return ""
+    if None in values or isinstance(values[0], str):
+        texts = [
+            "n/a" if v is None else v if isinstance(v, str) else number(v)
+            for v in values
+        ]
+        return Name(_texts(*texts)) if name in ("min", "max") else _texts(*texts)
+    return arrow(values[0], values[-1], _TRUE_DIGITS)
+
+
+def _texts(*texts: str | None) -> str:
+    return " → ".join(dict.fromkeys(text for text in texts if text is not None))
+
+
+def _sample_grid(sample: Sample) -> Grid:
+    rows = [
+        [_cell(*pair) for pair in zip(old, new, strict=True)][:_MOST_COLUMNS]
+        for old, new in zip(sample.old_rows or sample.rows, sample.rows, strict=True)
+    ]
+    return Grid([Name(name) for name in sample.columns[:_MOST_COLUMNS]], rows)
+
+
+def _cell(old: str | None, new: str | None) -> str:
+    if old == new:
+        return "null" if new is None else Name(_spelt(new))
+    return Name(f"{_spelt(old)[:95]} → {_spelt(new)[:95]}")
+
+
+def _spelt(value: str | None) -> str:
+    """Quoted where it could pass for a null, or a change in it would not show."""
+    if value is None:
+        return "null"
+    return f'"{value}"' if value in ("", "null") or value != value.strip() else value

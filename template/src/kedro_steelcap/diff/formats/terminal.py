@@ -1,0 +1,46 @@
+"""A report as plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rich.cells import cell_len
+
+from kedro_steelcap.diff.formats.outline import outline
+from kedro_steelcap.diff.formats.parts import Grid, visible
+from kedro_steelcap.diff.report import Report
+
+
+def as_lines(report: Report) -> Iterator[str]:
+    # A Windows pipe has no arrow.
+    return (line.replace("→", "->") for line in _lines(report))
+
+
+def _lines(report: Report) -> Iterator[str]:
+    found = outline(report)
+    yield visible(f"Data of {report.branch} (new) against {report.against} (old)")
+    yield found.tally
+    if found.overview:
+        yield ""
+        yield from _grid(found.overview.without_blank_columns())
+    for name, blocks in found.sections.items():
+        yield from ("", visible(name))
+        for block in blocks:
+            lines = _grid(block) if isinstance(block, Grid) else [visible(block)]
+            indent = "    " if isinstance(block, Grid) else "  "
+            yield from (indent + line for line in lines)
+
+
+def _grid(grid: Grid) -> list[str]:
+    rows = [
+        [visible(cell).replace("→", "->") for cell in row]
+        for row in (grid.header, *grid.rows)
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell + " " * (width - cell_len(cell))
+            for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in rows
+    ]

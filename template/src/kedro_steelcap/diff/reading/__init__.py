@@ -1,0 +1,1 @@
+"""Reading a stored copy as its catalog entry does."""

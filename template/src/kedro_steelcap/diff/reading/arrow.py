@@ -1,0 +1,87 @@
+"""Handing Arrow data to DuckDB, with nothing lost on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from kedro_steelcap.diff.tables.table import UNTYPED, Stack, Table
+from kedro_steelcap.diff.tables.workspace import Workspace
+
+BATCH_ROWS = 200_000
+_is = pa.types
+
+
+def stack_batches(space: Workspace, batches: Iterable[Any]) -> Table:
+    """Of Arrow tables or record batches; there must be one at least."""
+    stack, rows = Stack(space), 0
+    for batch in batches:
+        rows += batch.num_rows
+        space.progress.step = f"{rows:,} rows read"
+        # DuckDB needs a column, even of a table that has none.
+        arrays = [_storable(column) for column in batch.columns]
+        arrays = arrays or [pa.nulls(batch.num_rows)]
+        names = [f"c{number}" for number in range(len(arrays))]
+        space.connection.register("batch", pa.table(arrays, names=names))
+        piece = Table.of(space, "batch", batch.schema.names)
+        stack.add(piece.labelled(label_of(field.type) for field in batch.schema))
+        space.connection.unregister("batch")
+    return stack.table()
+
+
+def is_kept_whole(kind: Any) -> bool:
+    """Whether DuckDB gives these values exactly, from a Parquet file."""
+    return bool(_mapped(kind, _plain) == _mapped(kind, lambda leaf: leaf))
+
+
+def label_of(kind: Any) -> str | None:
+    """Where DuckDB's type says less than Arrow's."""
+    if isinstance(kind, pa.ExtensionType):
+        return f"{kind.extension_name} {kind.__arrow_ext_serialize__().decode()}"
+    if _is.is_null(kind):
+        return UNTYPED
+    if _is.is_dictionary(kind):
+        return "category"
+    if _is.is_timestamp(kind) and kind.tz:
+        return f"timestamp[{kind.tz}]"
+    if _is.is_duration(kind):
+        return "duration[ns]"
+    return str(kind) if _is.is_decimal256(kind) or _is.is_float16(kind) else None
+
+
+def _storable(column: Any) -> Any:
+    for convert in (_finest, _plain):
+        if (target := _mapped(column.type, convert)) != column.type:
+            column = column.cast(target)
+    return column
+
+
+def _mapped(kind: Any, convert: Callable[[Any], Any]) -> Any:
+    if _is.is_dictionary(kind):
+        return _mapped(kind.value_type, convert)
+    if _is.is_map(kind):
+        return pa.map_(*(_mapped(k, convert) for k in (kind.key_type, kind.item_type)))
+    if _is.is_struct(kind):
+        return pa.struct([f.with_type(_mapped(f.type, convert)) for f in kind])
+    if _is.is_list(kind) or _is.is_large_list(kind) or _is.is_fixed_size_list(kind):
+        return pa.large_list(_mapped(kind.value_type, convert))
+    return convert(kind)
+
+
+def _finest(kind: Any) -> Any:
+    return pa.duration("ns") if _is.is_duration(kind) else kind
+
+
+def _plain(kind: Any) -> Any:
+    """DuckDB would cut these to microseconds, round them or refuse them."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return kind.storage_type
+    if _is.is_timestamp(kind) and kind.unit == "ns":
+        return pa.timestamp("ns")
+    if _is.is_duration(kind):
+        return pa.int64()
+    if _is.is_float16(kind):
+        return pa.float32()
+    return pa.string() if _is.is_decimal256(kind) or kind == pa.time64("ns") else kind

@@ -1,0 +1,81 @@
+"""Files on the local disk, alone or in the `column=value` folders of one table."""
+
+from __future__ import annotations
+
+import glob
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+from urllib.parse import unquote
+
+from fsspec.implementations.local import LocalFileSystem
+
+from kedro_steelcap.diff.tables.table import Stack, Table
+from kedro_steelcap.diff.tables.workspace import Workspace
+from kedro_steelcap.storage.databases import literal
+from kedro_steelcap.storage.locations import Parts
+
+File = tuple[Any, str]
+"""An fsspec file system, and a path in it."""
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
+
+
+def scan(form: str, path: str, *options: str) -> str:
+    """DuckDB would take the path for a pattern, and folders above it for columns."""
+    given = (literal(glob.escape(path)), "hive_partitioning = false", *options)
+    return f"read_{form}({', '.join(given)})"
+
+
+def on_disk(space: Workspace, file: File) -> str:
+    """DuckDB itself would need an extension for a store, and knows no credentials."""
+    filesystem, path = file
+    if isinstance(filesystem, LocalFileSystem):
+        return path
+    space.progress.step = "downloading"
+    # The ending tells of compression.
+    ending = re.sub(r"[^\w.]", "", path[-12:])
+    copy = str(space.folder / f"{space.new_name()}-{ending}")
+    filesystem.get_file(path, copy)
+    return copy
+
+
+def read_folder(
+    space: Workspace, files: Mapping[Parts, File], read: Callable[[str], Table]
+) -> Table:
+    """The files are given by their paths below the table's own folder."""
+    parts = {path: _folder_values(path) for path in sorted(files) if _is_data(path)}
+    if len(parts) == 1 and not any(parts.values()):
+        return read(on_disk(space, files[next(iter(parts))]))
+    stack = Stack(space)
+    for number, (path, values) in enumerate(parts.items(), 1):
+        piece = read(on_disk(space, files[path]))
+        for name, value in values.items():
+            piece = piece.with_text(space, name, value)
+        space.progress.step = f"reading file {number:,} of {len(parts):,}"
+        stack.add(piece)
+    table, whole = stack.table(), space.connection.type("BIGINT")
+    for name in {name for values in parts.values() for name in values}:
+        texts = filter(None, (values.get(name) for values in parts.values()))
+        if all(map(_INTEGER.fullmatch, texts)):
+            column = table.columns[name]
+            value = f"{column.value}::BIGINT"
+            table = table.with_columns(
+                {name: replace(column, value=value, type=whole, label="int64")}
+            )
+    return table
+
+
+def _is_data(path: Parts) -> bool:
+    """By Spark's rule, which leaves out `_SUCCESS` and checksums."""
+    return not any(
+        part.startswith(".") or (part.startswith("_") and "=" not in part)
+        for part in path
+    )
+
+
+def _folder_values(path: Parts) -> dict[str, str | None]:
+    pairs = (folder.split("=", 1) for folder in path[:-1] if "=" in folder)
+    return {unquote(n): None if text == _NULL else unquote(text) for n, text in pairs}

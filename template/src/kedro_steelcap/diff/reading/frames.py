@@ -1,0 +1,81 @@
+"""pandas frames as Arrow tables."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from kedro_steelcap.diff.reading.arrow import stack_batches
+from kedro_steelcap.diff.reading.indexes import NUMBERING_NOTE, index_name
+from kedro_steelcap.diff.tables.table import Table
+from kedro_steelcap.diff.tables.workspace import Workspace
+
+_LIKE_NO_TEXT = re.compile(r"[-+]?[\d.].*|True|False|'.*")
+
+
+def stack_frames(
+    space: Workspace, frames: Iterable[Any], index_is_data: bool = False
+) -> Table:
+    notes = set()
+
+    def batches() -> Iterator[Any]:
+        start = 0
+        for chunk in frames:
+            frame = chunk.to_frame() if isinstance(chunk, pd.Series) else chunk
+            index = frame.index
+            is_numbering = index.names == [None] and (
+                index.empty or pd.api.types.is_integer_dtype(index)
+            )
+            is_position = any(
+                index.equals(pd.RangeIndex(first, first + len(index)))
+                for first in (0, start)
+            )
+            has_index = index_is_data or not is_numbering
+            if not (has_index or is_position):
+                notes.add(NUMBERING_NOTE)
+            start += len(frame)
+            yield _as_arrow(frame, has_index)
+
+    table = stack_batches(space, batches())
+    return replace(table, notes=frozenset(notes))
+
+
+def _as_arrow(frame: Any, has_index: bool) -> Any:
+    levels = enumerate(frame.index.names) if has_index else ()
+    columns = [
+        (index_name(name, level), frame.index.get_level_values(level))
+        for level, name in levels
+    ]
+    columns += frame.items()
+    if not columns:
+        return pa.table([pa.nulls(len(frame))], names=[""]).select([])
+    arrays = [_as_array(values) for _, values in columns]
+    return pa.table(arrays, names=[str(name) for name, _ in columns])
+
+
+def _as_array(values: Any) -> Any:
+    present = values.dropna()
+    if present.empty:
+        # Its type is only a guess of pandas, which another chunk need not share.
+        return pa.nulls(len(values))
+    kinds = set(map(type, present)) if values.dtype == object else set()
+    if len(kinds) < 2:
+        try:
+            return pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError):
+            pass
+    pairs = zip(values, values.isna(), strict=True)
+    return pa.array([None if gap else _as_text(v) for v, gap in pairs], pa.string())
+
+
+def _as_text(value: object) -> str:
+    """Of a cell in a column of mixed types, where 1 and "1" must stay apart."""
+    if isinstance(value, str):
+        return repr(value) if _LIKE_NO_TEXT.fullmatch(value) else value
+    # NumPy would abbreviate a long array.
+    return str(value.tolist() if hasattr(value, "tolist") else value)

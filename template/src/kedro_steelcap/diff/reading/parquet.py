@@ -1,0 +1,87 @@
+"""A Parquet file that pandas or polars would read whole, left to DuckDB to scan."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kedro_steelcap.diff.reading import arrow
+from kedro_steelcap.diff.reading.folders import scan
+from kedro_steelcap.diff.reading.indexes import NUMBERING_NOTE, index_name
+from kedro_steelcap.diff.tables.table import Column, Table
+from kedro_steelcap.diff.tables.types import FLOATS, INTEGERS
+from kedro_steelcap.diff.tables.workspace import Workspace
+
+_ROW = "file_row_number"
+
+
+def read_parquet(
+    space: Workspace, path: str, as_pandas: bool, only: Sequence[str] | None = None
+) -> Table:
+    with pq.ParquetFile(path) as file:
+        schema = file.schema_arrow
+        indexes = (schema.pandas_metadata or {}) if as_pandas else {}
+        stored = indexes.get("index_columns", [])
+        # pandas keeps an evenly spaced index as its start and step alone.
+        spaced = [i for i in stored if isinstance(i, dict) and i["name"] is not None]
+        is_scanned = (
+            schema.names
+            and _ROW not in map(str.lower, schema.names)
+            and all(arrow.is_kept_whole(field.type) for field in schema)
+        )
+        if is_scanned:
+            source = scan("parquet", path, f"{_ROW} = {bool(spaced)}")
+            names = [*schema.names, *(index["name"] for index in spaced)]
+            labels = [arrow.label_of(field.type) for field in schema]
+            table = Table.of(space, source, names).labelled(
+                labels + [None] * len(spaced)
+            )
+        else:
+            table = arrow.stack_batches(space, _batches(file, spaced))
+    columns = dict(table.columns)
+    for index in spaced:
+        name, row = columns.popitem()
+        value = f"({index['start']:d} + {index['step']:d} * {row.value})::BIGINT"
+        columns[name] = replace(row, value=value)
+    if only is not None:
+        kept = {*map(str, only), *(i for i in stored if isinstance(i, str))}
+        kept.update(str(index["name"]) for index in spaced)
+        columns = {name: column for name, column in columns.items() if name in kept}
+    table = replace(table, columns=columns)
+    return _as_pandas_sees(table, stored) if as_pandas else table
+
+
+def _batches(file: Any, spaced: list[Any]) -> Iterator[Any]:
+    start = 0
+    empty = file.schema_arrow.empty_table()
+    has_rows = file.metadata.num_rows
+    for batch in file.iter_batches(arrow.BATCH_ROWS) if has_rows else [empty]:
+        rows = range(start, start + batch.num_rows)
+        start = rows.stop
+        table = pa.table(batch)
+        for index in spaced:
+            table = table.append_column(str(index["name"]), pa.array(rows, pa.int64()))
+        yield table
+
+
+def _as_pandas_sees(table: Table, indexes: list[Any]) -> Table:
+    columns = {name: _without_nan(column) for name, column in table.columns.items()}
+    notes = set()
+    for level, stored in enumerate(indexes):
+        if str(stored).startswith("__index_level_") and stored in columns:
+            column = columns.pop(stored)
+            if len(indexes) == 1 and column.label in INTEGERS.values():
+                notes.add(NUMBERING_NOTE)
+            else:
+                columns[index_name(None, level)] = column
+    return replace(table, columns=columns, notes=frozenset(notes))
+
+
+def _without_nan(column: Column) -> Column:
+    if column.type.id not in FLOATS:
+        return column
+    return replace(column, value=f"nullif({column.value}, 'NaN'::{column.type})")

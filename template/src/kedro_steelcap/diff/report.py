@@ -1,0 +1,150 @@
+"""What a comparison finds. The JSON is these classes, field for field."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+State = Literal["same", "changed", "added", "removed", "error"]
+Cells = list[str | None]
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Of one column on one side."""
+
+    nulls: int
+    non_finite: int | None = None
+    distinct: int | None = None
+    mean: float | None = None
+    std: float | None = None
+    min: str | None = None
+    max: str | None = None
+
+
+@dataclass(frozen=True)
+class ColumnDiff:
+    name: str
+    change: Literal["added", "removed", "retyped", "values"]
+    old_type: str | None
+    new_type: str | None
+    changed_rows: int | None
+    old: Figures | None
+    new: Figures | None
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    """The keys that several rows of one side have, and those rows."""
+
+    keys: int = 0
+    rows: int = 0
+
+
+@dataclass(frozen=True)
+class Sample:
+    kind: Literal["added", "removed", "changed", "duplicates"]
+    columns: list[str]
+    rows: list[Cells]
+    old_rows: list[Cells] | None = None
+    """What each of the changed rows was before."""
+
+
+@dataclass
+class RowDiff:
+    added: int = 0
+    removed: int = 0
+    changed: int | None = None
+    """None without a key, where a changed row counts as removed and added."""
+    changed_by_column: dict[str, int] = field(default_factory=dict)
+    within_tolerance: int = 0
+    old_duplicates: Duplicates = field(default_factory=Duplicates)
+    new_duplicates: Duplicates = field(default_factory=Duplicates)
+    samples: list[Sample] = field(default_factory=list)
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.added or self.removed or self.changed)
+
+
+@dataclass(frozen=True)
+class TableDiff:
+    sheet: str | None
+    old_rows: int | None
+    new_rows: int | None
+    key: list[str]
+    rows: RowDiff
+    columns: list[ColumnDiff]
+    """Those that moved."""
+    notes: list[str]
+
+    @property
+    def differs(self) -> bool:
+        is_one_sided = None in (self.old_rows, self.new_rows)
+        return is_one_sided or self.rows.differs or bool(self.columns)
+
+
+@dataclass(frozen=True)
+class ValueDiff:
+    key: str
+    change: Literal["added", "removed", "changed"]
+    old: object = None
+    new: object = None
+    difference: float | None = None
+
+
+@dataclass(frozen=True)
+class DocumentDiff:
+    count: int
+    values: list[ValueDiff]
+    """The first of them."""
+    withheld: bool
+
+
+@dataclass(frozen=True)
+class FilesDiff:
+    added: int
+    removed: int
+    changed: int
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.added or self.removed or self.changed)
+
+
+@dataclass(frozen=True)
+class Copy:
+    reads: str
+    location: str | None
+    version: str | None
+    bytes: int | None
+
+
+@dataclass
+class DatasetDiff:
+    name: str
+    state: State = "same"
+    old: Copy | None = None
+    new: Copy | None = None
+    freshness: Literal["fresh", "maybe", "stale"] | None = None
+    reasons: list[str] = field(default_factory=list)
+    error: str | None = None
+    notes: list[str] = field(default_factory=list)
+    tables: list[TableDiff] = field(default_factory=list)
+    document: DocumentDiff | None = None
+    files: FilesDiff | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    branch: str
+    against: str
+    datasets: list[DatasetDiff]
+
+    @property
+    def differs(self) -> bool:
+        return any(each.state not in ("same", "error") for each in self.datasets)
+
+    @property
+    def failed(self) -> list[str]:
+        return [each.name for each in self.datasets if each.state == "error"]

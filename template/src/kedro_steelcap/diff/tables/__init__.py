@@ -1,0 +1,1 @@
+"""Comparing two tables in DuckDB."""

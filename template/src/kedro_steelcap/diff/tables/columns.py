@@ -1,0 +1,69 @@
+"""Which columns moved, and how."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from kedro_steelcap.diff.report import ColumnDiff, Figures, RowDiff
+from kedro_steelcap.diff.tables.figures import Summary, count_distinct, summarise
+from kedro_steelcap.diff.tables.table import UNTYPED, Column, Table
+from kedro_steelcap.diff.tables.workspace import Workspace
+
+Change = Literal["added", "removed", "retyped", "values"]
+
+
+def moved_columns(
+    space: Workspace, old: Table, new: Table, rows: RowDiff
+) -> list[ColumnDiff]:
+    space.progress.step = "summing up columns"
+    changes = {
+        name: _change(old.columns.get(name), new.columns.get(name))
+        for name in new.columns | old.columns
+    }
+    moved = {name for name, change in changes.items() if change != "values"}
+    moved.update(rows.changed_by_column)
+    suspects = set(changes) if rows.added or rows.removed else moved
+    # With no key and as many rows as before, they tell which columns were edited.
+    checksums = rows.changed is None and rows.added == rows.removed
+    before, after = (summarise(space, t, suspects, checksums) for t in (old, new))
+    moved.update(
+        name
+        for name in suspects - moved
+        if _differ(space, old.columns[name], before[name], after[name])
+    )
+    return [
+        ColumnDiff(
+            name,
+            change,
+            old.columns[name].label if name in before else None,
+            new.columns[name].label if name in after else None,
+            rows.changed_by_column.get(name, 0)
+            if rows.changed is not None and name in before and name in after
+            else None,
+            _figures(space, old, name, before.get(name)),
+            _figures(space, new, name, after.get(name)),
+        )
+        for name, change in changes.items()
+        if name in moved
+    ]
+
+
+def _change(old: Column | None, new: Column | None) -> Change:
+    if old is None or new is None:
+        return "removed" if old else "added"
+    is_retyped = old.label != new.label and UNTYPED not in (old.label, new.label)
+    return "retyped" if is_retyped else "values"
+
+
+def _differ(space: Workspace, column: Column, old: Summary, new: Summary) -> bool:
+    tolerance = space.settings.tolerance_of(column.type.id == "float")
+    return old.checksum != new.checksum or old.differs(new, tolerance)
+
+
+def _figures(
+    space: Workspace, table: Table, name: str, summary: Summary | None
+) -> Figures | None:
+    if summary is None:
+        return None
+    distinct = count_distinct(space, table, name)
+    return summary.figures(distinct, bool(space.settings.rows))

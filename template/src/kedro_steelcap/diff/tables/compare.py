@@ -1,0 +1,86 @@
+"""Two tables in, their differences out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kedro_steelcap.diff.report import RowDiff, Sample, TableDiff
+from kedro_steelcap.diff.tables.columns import moved_columns
+from kedro_steelcap.diff.tables.equality import Shared
+from kedro_steelcap.diff.tables.keyed import Keyed
+from kedro_steelcap.diff.tables.keyless import compare_whole_rows
+from kedro_steelcap.diff.tables.samples import first_rows
+from kedro_steelcap.diff.tables.table import PARTITION, Table, common_type, value_as
+from kedro_steelcap.diff.tables.types import leaves
+from kedro_steelcap.diff.tables.workspace import Workspace
+
+_ABSENT = Table("(SELECT 1 LIMIT 0)", {})
+
+
+def compare_tables(
+    space: Workspace,
+    old: Table | None,
+    new: Table | None,
+    keys: Sequence[Sequence[str]],
+    sheet: str | None = None,
+) -> TableDiff:
+    """Goes by the first of the keys that both sides have."""
+    before, after = old or _ABSENT, new or _ABSENT
+    counts = [space.count(table.source) if table else None for table in (old, new)]
+    notes: list[str] = []
+    names = [name for name in after.columns if name in before.columns]
+    key: list[str] = []
+    if set(names) - {PARTITION}:
+        key = _choose_key(keys, names, notes)
+        rows = _compare_rows(space, before, after, names, key)
+    else:
+        rows = _all_rows(space, before, after)
+        if before.columns and after.columns:
+            notes.append("The two sides have no column in common.")
+    if old and new and not rows.differs:
+        notes += sorted(old.notes | new.notes)
+    rows.samples = [sample for sample in rows.samples if sample.rows]
+    columns = moved_columns(space, before, after, rows)
+    return TableDiff(sheet, counts[0], counts[1], key, rows, columns, notes)
+
+
+def _choose_key(
+    keys: Sequence[Sequence[str]], names: list[str], notes: list[str]
+) -> list[str]:
+    for key in dict.fromkeys(map(tuple, filter(None, keys))):
+        if not (missing := [name for name in key if name not in names]):
+            within = [PARTITION] if PARTITION in names else []
+            return list(dict.fromkeys([*within, *key]))
+        notes.append(f"'{missing[0]}' is not a column of both sides, so it is no key.")
+    return []
+
+
+def _compare_rows(
+    space: Workspace, old: Table, new: Table, names: list[str], key: list[str]
+) -> RowDiff:
+    targets = {name: common_type(space, (old, new), name) for name in names}
+    before, after = (
+        f"({table.selecting(value_as(table, *target) for target in targets.items())})"
+        for table in (old, new)
+    )
+    shared = {}
+    for number, (name, kind) in enumerate(zip(names, space.types(after), strict=True)):
+        is_float32 = any("float" in leaves(t.columns[name].type) for t in (old, new))
+        tolerance = 0 if name in key else space.settings.tolerance_of(is_float32)
+        shared[name] = Shared(name, f"c{number}", kind, tolerance)
+    others = [column for name, column in shared.items() if name not in key]
+    if not key:
+        return compare_whole_rows(space, before, after, others)
+    return Keyed(space, [shared[name] for name in key], others).compare(before, after)
+
+
+def _all_rows(space: Workspace, old: Table, new: Table) -> RowDiff:
+    def shown(table: Table) -> list[list[str | None]]:
+        values = [column.value for column in table.columns.values()]
+        return first_rows(space, values, table.source) if values else []
+
+    samples = [
+        Sample("removed", list(old.columns), shown(old)),
+        Sample("added", list(new.columns), shown(new)),
+    ]
+    return RowDiff(space.count(new.source), space.count(old.source), samples=samples)

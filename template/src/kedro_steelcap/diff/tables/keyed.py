@@ -1,0 +1,129 @@
+"""Rows with a key: each is compared with its counterpart, column by column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kedro_steelcap.diff.report import Duplicates, RowDiff, Sample
+from kedro_steelcap.diff.tables.equality import Shared
+from kedro_steelcap.diff.tables.keyless import compare_whole_rows
+from kedro_steelcap.diff.tables.samples import first_rows
+from kedro_steelcap.diff.tables.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Keyed:
+    space: Workspace
+    key: Sequence[Shared]
+    others: Sequence[Shared]
+
+    def compare(self, old: str, new: str) -> RowDiff:
+        self.space.progress.step = "looking for duplicate keys"
+        repeated = [self._repeated_keys(side) for side in (old, new)]
+        duplicates = [self._count_duplicates(keys) for keys in repeated]
+        if not any(each.keys for each in duplicates):
+            return self._compare_unique(old, new)
+        # A join would multiply these rows, so they are compared whole.
+        keys = f"(FROM {repeated[0]} UNION ALL FROM {repeated[1]})"
+        found = self._compare_unique(*(self._rows(s, "ANTI", keys) for s in (old, new)))
+        whole = compare_whole_rows(
+            self.space,
+            self._rows(old, "SEMI", keys),
+            self._rows(new, "SEMI", keys),
+            [*self.key, *self.others],
+        )
+        found.added += whole.added
+        found.removed += whole.removed
+        found.within_tolerance += whole.within_tolerance
+        found.old_duplicates, found.new_duplicates = duplicates
+        distinct = f"(SELECT DISTINCT {', '.join(_values(self.key))} FROM {keys})"
+        rows = first_rows(self.space, _values(self.key), distinct)
+        found.samples = _merged(found.samples + whole.samples, self.space.settings.rows)
+        found.samples.append(Sample("duplicates", _names(self.key), rows))
+        return found
+
+    @property
+    def _on(self) -> str:
+        return " AND ".join(column.identical() for column in self.key)
+
+    def _rows(self, side: str, join: str, keys: str) -> str:
+        return f"(SELECT o.* FROM {side} o {join} JOIN {keys} n ON {self._on})"
+
+    def _repeated_keys(self, side: str) -> str:
+        key = ", ".join(_values(self.key))
+        return self.space.keep(
+            f"SELECT {key}, count(*) AS times FROM {side} "
+            f"GROUP BY {key} HAVING times > 1"
+        )
+
+    def _count_duplicates(self, keys: str) -> Duplicates:
+        query = f"SELECT count(*), coalesce(sum(times), 0) FROM {keys}"
+        return Duplicates(*self.space.one(query))
+
+    def _compare_unique(self, old: str, new: str) -> RowDiff:
+        self.space.progress.step = "matching rows by key"
+        joined = f"{old} o JOIN {new} n ON {self._on}"
+        flags = {f"d{n}": f"NOT {c.equal()}" for n, c in enumerate(self.others)}
+        loose = [f"NOT {c.identical()}" for c in self.others if c.is_loose]
+        selected = [f"{flag} AS {name}" for name, flag in flags.items()]
+        selected.append(f"{_any(loose)} AS inexact")
+        differs = _any(list(flags))
+        counted = ["true", differs, f"inexact AND NOT {differs}", *flags]
+        matched, changed, close, *by_column = self.space.one(
+            f"SELECT {', '.join(f'count(nullif({each}, false))' for each in counted)} "
+            f"FROM (SELECT {', '.join(selected)} FROM {joined})"
+        )
+        moved = {c.name: n for c, n in zip(self.others, by_column, strict=True) if n}
+        added, removed = (self.space.count(side) - matched for side in (new, old))
+        found = RowDiff(added, removed, changed, moved, close)
+        if self.space.settings.rows:
+            self.space.progress.step = "picking rows to show"
+            found.samples = self._samples(found, old, new)
+        return found
+
+    def _samples(self, found: RowDiff, old: str, new: str) -> list[Sample]:
+        every, samples = [*self.key, *self.others], []
+        if found.changed:
+            samples.append(self._changed_rows(found, old, new))
+        if found.removed:
+            rows = first_rows(self.space, _values(every), self._rows(old, "ANTI", new))
+            samples.append(Sample("removed", _names(every), rows))
+        if found.added:
+            rows = first_rows(self.space, _values(every), self._rows(new, "ANTI", old))
+            samples.append(Sample("added", _names(every), rows))
+        return samples
+
+    def _changed_rows(self, found: RowDiff, old: str, new: str) -> Sample:
+        moved = [c for c in self.others if c.name in found.changed_by_column]
+        shown = [*self.key, *moved]
+        differs = _any([f"NOT {column.equal()}" for column in moved])
+        rows = first_rows(
+            self.space,
+            [f"{side}.{value}" for side in "no" for value in _values(shown)],
+            f"{old} o JOIN {new} n ON {self._on} WHERE {differs}",
+        )
+        width = len(shown)
+        now, before = [row[:width] for row in rows], [row[width:] for row in rows]
+        return Sample("changed", _names(shown), now, before)
+
+
+def _merged(samples: list[Sample], limit: int) -> list[Sample]:
+    by_kind: dict[str, Sample] = {}
+    for sample in samples:
+        first = by_kind.setdefault(sample.kind, sample)
+        if first is not sample:
+            first.rows.extend(sample.rows[: limit - len(first.rows)])
+    return list(by_kind.values())
+
+
+def _any(conditions: Sequence[str]) -> str:
+    return f"({' OR '.join(conditions) or 'false'})"
+
+
+def _values(columns: Sequence[Shared]) -> list[str]:
+    return [column.value for column in columns]
+
+
+def _names(columns: Sequence[Shared]) -> list[str]:
+    return [column.name for column in columns]

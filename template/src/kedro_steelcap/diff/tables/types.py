@@ -1,0 +1,92 @@
+"""DuckDB's types: what to call one, and in which one several are compared."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from kedro_steelcap.storage.databases import quote
+
+Type = Any
+"""A DuckDB type, whose class has moved between releases."""
+
+EXACT_IN_FLOAT = 2**53
+FLOATS = {"float": "float32", "double": "float64"}
+INTEGERS = {
+    f"{sign}{name}": f"{sign}int{8 << power}"
+    for sign in ("", "u")
+    for power, name in enumerate(
+        ("tinyint", "smallint", "integer", "bigint", "hugeint")
+    )
+}
+NUMBERS = {*FLOATS, *INTEGERS, "decimal", "boolean"}
+LISTS = ("list", "array")
+_MOMENTS = dict.fromkeys(
+    ("timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns"), "timestamp"
+) | {"timestamp with time zone": "timestamp[UTC]", "date": "date"}
+_LABELS = FLOATS | INTEGERS | _MOMENTS | {"varchar": "text", "blob": "bytes"}
+
+
+def members(kind: Type) -> list[tuple[str, Type]]:
+    """The types inside a nested one."""
+    if kind.id in LISTS:
+        return list(kind.children[:1])
+    return list(kind.children) if kind.id in ("struct", "map") else []
+
+
+def leaves(kind: Type) -> set[str]:
+    inside = [leaves(member) for _, member in members(kind)]
+    return set().union(*inside) if inside else {kind.id}
+
+
+def label(kind: Type) -> str:
+    if kind.id == "struct":
+        # Its fields may be the keys of a dictionary, which are data.
+        return "struct"
+    if inside := members(kind):
+        name = "map" if kind.id == "map" else "list"
+        return f"{name}<{', '.join(label(member) for _, member in inside)}>"
+    return _LABELS.get(kind.id, str(kind).lower())
+
+
+def common(kinds: Sequence[Type]) -> str:
+    """One that holds the values of all; text where there is none."""
+    ids = {kind.id for kind in kinds}
+    if len({str(kind) for kind in kinds}) == 1:
+        return str(kinds[0])
+    if ids <= {*INTEGERS, "boolean"}:
+        return "HUGEINT" if ids & {"ubigint", "hugeint", "uhugeint"} else "BIGINT"
+    if ids <= NUMBERS:
+        return "DOUBLE" if ids & set(FLOATS) else _common_decimal(kinds)
+    if ids <= set(_MOMENTS) - {"timestamp_ns"}:
+        return "TIMESTAMP"
+    if ids <= set(LISTS):
+        return common([members(kind)[0][1] for kind in kinds]) + "[]"
+    if ids == {"struct"}:
+        fields = [dict(members(kind)) for kind in kinds]
+        if all(each.keys() == fields[0].keys() for each in fields):
+            inside = (f"{quote(n)} {common([f[n] for f in fields])}" for n in fields[0])
+            return f"STRUCT({', '.join(inside)})"
+    return "VARCHAR"
+
+
+def cast(value: str, kind: Type, target: str) -> str:
+    if str(kind) == target:
+        return value
+    if target == "VARCHAR" and kind.id in (*FLOATS, "decimal"):
+        # So that 2.0 equals 2.
+        return (
+            f"CASE WHEN {value} = trunc({value}) AND abs({value}) < 1e38 THEN "
+            f"{value}::HUGEINT::VARCHAR ELSE {value}::VARCHAR END"
+        )
+    return f"CAST({value} AS {target})"
+
+
+def _common_decimal(kinds: Sequence[Type]) -> str:
+    sizes = [
+        dict(kind.children) if kind.id == "decimal" else {"precision": 20, "scale": 0}
+        for kind in kinds
+    ]
+    scale = max(size["scale"] for size in sizes)
+    digits = scale + max(size["precision"] - size["scale"] for size in sizes)
+    return f"DECIMAL({digits}, {scale})" if digits <= 38 else "VARCHAR"

@@ -1,0 +1,70 @@
+"""A DuckDB database in a private temporary folder."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from kedro_steelcap.diff.progress import Progress
+from kedro_steelcap.diff.settings import Settings
+
+# With less than this for each thread, DuckDB runs out of memory before it can spill.
+_MB_A_THREAD = 200
+
+
+class Workspace:
+    def __init__(
+        self, connection: Any, folder: Path, settings: Settings, progress: Progress
+    ) -> None:
+        self.connection = connection
+        self.folder = folder
+        self.settings = settings
+        self.progress = progress
+        self._numbers = itertools.count()
+
+    def new_name(self) -> str:
+        return f"t{next(self._numbers)}"
+
+    def all(self, query: str) -> list[Any]:
+        return list(self.connection.execute(query).fetchall())
+
+    def one(self, query: str) -> Any:
+        return self.all(query)[0]
+
+    def count(self, source: str) -> int:
+        return int(self.one(f"SELECT count(*) FROM {source}")[0])
+
+    def types(self, source: str) -> list[Any]:
+        return list(self.connection.sql(f"FROM {source}").types)
+
+    def keep(self, query: str) -> str:
+        """The name of a new table that holds the query's result."""
+        name = self.new_name()
+        self.connection.execute(f"CREATE TABLE {name} AS {query}")
+        return name
+
+
+@contextmanager
+def workspace(settings: Settings, progress: Progress) -> Iterator[Workspace]:
+    threads = min(os.cpu_count() or 1, settings.memory_mb // _MB_A_THREAD)
+    with tempfile.TemporaryDirectory(prefix="steelcap-diff-") as folder:
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "memory_limit": f"{settings.memory_mb}MB",
+            "preserve_insertion_order": False,
+            "python_enable_replacements": False,
+            "temp_directory": folder,
+            "threads": max(threads, 1),
+        }
+        with closing(duckdb.connect(config=config)) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            connection.execute("SET TimeZone = 'UTC'")
+            yield Workspace(connection, Path(folder), settings, progress)
