@@ -123,12 +123,13 @@ def smoke(session: nox.Session, installer: str, answers: dict[str, str]) -> None
 def benchmarks(session: nox.Session) -> None:
     """Measure the cost beside plain Kedro. Arguments after `--` are passed on."""
     install_dev(session, "--group=stores")
-    # DVC gets an environment of its own, where its pins change nothing of ours.
+    # The rivals get an environment of their own, where their pins change none of ours.
     rivals = Path(session.create_tmp(), "rivals").resolve()
     session.run("uv", "venv", "--quiet", "--allow-existing", rivals)
     session.run("uv", "pip", "install", "--quiet", "--python", rivals, "--group=rivals")
-    dvc = rivals / ("Scripts" if os.name == "nt" else "bin") / "dvc"
-    session.run("python", "-m", "benchmarks", f"--dvc={dvc}", *session.posargs)
+    programs = rivals / ("Scripts" if os.name == "nt" else "bin")
+    options = [f"--dvc={programs / 'dvc'}", f"--datacompy={programs / 'python'}"]
+    session.run("python", "-m", "benchmarks", *options, *session.posargs)
 
 
 @nox.session

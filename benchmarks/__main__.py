@@ -3,10 +3,11 @@
 import argparse
 import os
 import platform
+import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import build, commands, operations, requests
+from benchmarks import build, commands, diff, operations, requests
 
 
 def main() -> None:
@@ -16,6 +17,7 @@ def main() -> None:
         "operations": operations,
         "requests": requests,
         "build": build,
+        "diff": diff,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
@@ -24,6 +26,16 @@ def main() -> None:
     parser.add_argument("--dvc", default="dvc", help="the DVC program to compare with")
     parser.add_argument(
         "--nodes", type=int, nargs="*", default=[1000, 10000], help="sizes to plan"
+    )
+    parser.add_argument(
+        "--datacompy", default=sys.executable, help="a Python that has datacompy"
+    )
+    parser.add_argument(
+        "--rows",
+        type=int,
+        nargs=2,
+        default=[5_000_000, 50_000_000],
+        help="rows to compare: beside datacompy, and under a memory limit",
     )
     arguments = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from kedro.io import DatasetError
 
-from kedro_steelcap.branches.adopt import entry_key
+from kedro_steelcap.branches.adopt import entry_key, is_marked_shared
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.overlays.base import Overlay
 from kedro_steelcap.branches.overlays.recorded import RecordedOverlay
@@ -59,7 +59,7 @@ class Comparison:
         for name in asked:
             if name in known:
                 chosen[name] = known[name]
-            elif name in self.new or self.new.config_resolver.resolve_pattern(name):
+            elif name in self.new:
                 chosen[plain(name)] = [name]
             else:
                 close = difflib.get_close_matches(name, known, 1)
@@ -71,16 +71,19 @@ class Comparison:
         self, name: str, variants: list[str], is_asked: bool
     ) -> DatasetDiff | None:
         try:
-            try:
-                sides = self._sides(variants, is_asked)
-            except DatasetError as error:
-                return DatasetDiff(name, "error", error=" ".join(str(error).split()))
-            if sides is None:
-                note = "Both sides read the same copy."
-                return DatasetDiff(name, notes=[note]) if is_asked else None
-            old, new, key = sides
+            sides = self._sides(variants, is_asked)
+        except DatasetError as error:
+            return DatasetDiff(name, "error", error=" ".join(str(error).split()))
+        if sides is None:
+            note = "Both sides read the same copy."
+            return DatasetDiff(name, notes=[note]) if is_asked else None
+        old, new, key = sides
+        try:
             found = compare_copies(name, old, new, key, self.settings, self.progress)
         except Exception as error:
+            # DuckDB turns Ctrl+C into an error of its own.
+            if isinstance(error.__cause__, KeyboardInterrupt):
+                raise error.__cause__ from None
             return DatasetDiff(name, "error", error=explain(error, self.settings))
         found.notes += [
             f"The copy of {side.overlay.view.label} was altered after it was saved."
@@ -100,7 +103,10 @@ class Comparison:
                 raise SettingsError("It is not stored, so there is nothing to compare.")
             return None
         name = min(overlays, key=_fitness).name
-        old, new = _side(self.old, name), _side(self.new, name)
+        new = _side(self.new, name)
+        if not (is_asked or new.sighting.is_own or self.old.steelcap.branch.name):
+            return None
+        old = _side(self.old, name)
         if is_asked and not (old.is_there or new.is_there):
             raise StoreError("Neither side has it. Build it first.")
         if not (old.sighting.is_own or new.sighting.is_own):
@@ -120,8 +126,10 @@ class Comparison:
             try:
                 found.append(self.new.overlay(name))
             except DatasetError as error:
-                errors.append(error)
-        if not found:
+                config = self.new.config_resolver.resolve_pattern(name)
+                if not is_marked_shared(name, config.get("metadata")):
+                    errors.append(error)
+        if errors and not found:
             raise errors[0]
         return found
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from kedro.io import DatasetError
+
 from kedro_steelcap.diff.settings import Settings
 from kedro_steelcap.errors import SteelcapError, one_line
 
@@ -18,17 +20,14 @@ _CAUSES = {
 
 
 def explain(error: Exception, settings: Settings) -> str:
-    while not isinstance(error, SteelcapError | OSError) and isinstance(
-        error.__cause__, Exception
-    ):
-        if type(error).__name__ in _CAUSES:
-            break
+    # Kedro wraps whatever a dataset raises.
+    while type(error) is DatasetError and isinstance(error.__cause__, Exception):
         error = error.__cause__
     if isinstance(error, SteelcapError):
         return " ".join(error.message.split())
     kind = type(error).__name__
     # A parser's message may quote the cell that it could not read.
-    if settings.rows or isinstance(error, ImportError | PermissionError):
+    if settings.rows or isinstance(error, ImportError | OSError):
         return f"{_CAUSES.get(kind, 'A copy could not be read.')} ({one_line(error)})"
     return _CAUSES.get(
         kind,

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from kedro_steelcap.diff.reading.arrow import stack_batches
+from kedro_steelcap.diff.reading.arrow import is_storable, stack_batches
 from kedro_steelcap.diff.reading.indexes import NUMBERING_NOTE, index_name
-from kedro_steelcap.diff.tables.table import Table
+from kedro_steelcap.diff.tables.table import Column, Table, labels_in
 from kedro_steelcap.diff.tables.workspace import Workspace
 
 _LIKE_NO_TEXT = re.compile(r"[-+]?[\d.].*|True|False|'.*")
@@ -42,7 +43,15 @@ def stack_frames(
             yield _as_arrow(frame, has_index)
 
     table = stack_batches(space, batches())
-    return replace(table, notes=frozenset(notes))
+    labelled = table.labelled(map(_label_of_whole, table.columns.values()))
+    return replace(labelled, notes=frozenset(notes))
+
+
+def _label_of_whole(column: Column) -> str | None:
+    """Where the label came from the values that a chunk happened to hold."""
+    if column.type.id == "decimal":
+        return "decimal"
+    return "float64" if labels_in(column) == {"int64", "float64"} else None
 
 
 def _as_arrow(frame: Any, has_index: bool) -> Any:
@@ -65,10 +74,10 @@ def _as_array(values: Any) -> Any:
         return pa.nulls(len(values))
     kinds = set(map(type, present)) if values.dtype == object else set()
     if len(kinds) < 2:
-        try:
-            return pa.array(values, from_pandas=True)
-        except (pa.ArrowException, OverflowError):
-            pass
+        with suppress(pa.ArrowException, OverflowError):
+            array = pa.array(values, from_pandas=True)
+            if is_storable(array.type):
+                return array
     pairs = zip(values, values.isna(), strict=True)
     return pa.array([None if gap else _as_text(v) for v, gap in pairs], pa.string())
 
@@ -77,5 +86,7 @@ def _as_text(value: object) -> str:
     """Of a cell in a column of mixed types, where 1 and "1" must stay apart."""
     if isinstance(value, str):
         return repr(value) if _LIKE_NO_TEXT.fullmatch(value) else value
+    if isinstance(value, dict):
+        return str(dict(sorted(value.items(), key=lambda item: str(item[0]))))
     # NumPy would abbreviate a long array.
     return str(value.tolist() if hasattr(value, "tolist") else value)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from kedro_steelcap import kedro_private
@@ -14,8 +13,6 @@ from kedro_steelcap.diff.tables.table import Table, labels_in
 from kedro_steelcap.diff.tables.workspace import Workspace
 from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.storage.recipes import Recipe
-
-_WHOLE_AND_NOT = {"int64", "float64"}
 
 
 def load_tables(
@@ -39,7 +36,7 @@ def load_tables(
         return {None: _frames(space, dataset, parts)}
     if name == "pandas.JSONDataset" and recipe.get("load_args.lines"):
         chunks = kedro_private.with_load_arguments(dataset, chunksize=BATCH_ROWS)
-        return {None: _widened(_frames(space, dataset, chunks.load()))}
+        return {None: _frames(space, dataset, chunks.load())}
     return {
         sheet: _frames(space, dataset, data)
         for sheet, data in _sheets(dataset.load()).items()
@@ -72,7 +69,7 @@ def _csv(space: Workspace, dataset: Dataset) -> Table:
             dataset, chunksize=BATCH_ROWS, **more
         )
         with chunks.load() as frames:
-            return _widened(_frames(space, dataset, frames))
+            return _frames(space, dataset, frames)
 
     table = read()
     # Where chunks disagree, the whole column is text: 007 must not become 7 in one.
@@ -94,23 +91,7 @@ def _sql(space: Workspace, dataset: Dataset) -> Table:
     chunks = kedro_private.with_load_arguments(
         kedro_private.streaming(dataset), **arguments | {"chunksize": BATCH_ROWS}
     )
-    return _without_decimal_sizes(_widened(_frames(space, dataset, chunks.load())))
-
-
-def _widened(table: Table) -> Table:
-    """One gap makes floats of a whole column, though only of one chunk."""
-    return table.labelled(
-        "float64" if labels_in(column) == _WHOLE_AND_NOT else None
-        for column in table.columns.values()
-    )
-
-
-def _without_decimal_sizes(table: Table) -> Table:
-    """They come from the values that were read, and not from the table."""
-    decimals = {n: c for n, c in table.columns.items() if c.type.id == "decimal"}
-    return table.with_columns(
-        {name: replace(column, label="decimal") for name, column in decimals.items()}
-    )
+    return _frames(space, dataset, chunks.load())
 
 
 def _ibis_batches(table: Any) -> Iterator[Any]:

@@ -25,7 +25,10 @@ def read_tables(space: Workspace, side: Side) -> Sheets:
     if forms.class_of(recipe) in forms.SPARK:
         if not spark.is_readable(recipe):
             raise forms.Unreadable("only Spark reads this format with these load_args")
-        return {None: spark.read_spark(space, recipe, side.files())}
+        # A version's folder holds one more, which has the dataset's name.
+        depth = 1 if side.sighting.version else 0
+        files = {path[depth:]: file for path, file in side.files().items()}
+        return {None: spark.read_spark(space, recipe, files)}
     if not forms.is_partitioned(recipe):
         return _read(space, recipe, side.overlay.reader())
     stacks: dict[str | None, Stack] = defaultdict(lambda: Stack(space))

@@ -31,7 +31,7 @@ def moved_columns(
         for name in suspects - moved
         if _differ(space, old.columns[name], before[name], after[name])
     )
-    return [
+    found = [
         ColumnDiff(
             name,
             change,
@@ -46,6 +46,7 @@ def moved_columns(
         for name, change in changes.items()
         if name in moved
     ]
+    return sorted(found, key=lambda c: (c.change == "values", not c.changed_rows))
 
 
 def _change(old: Column | None, new: Column | None) -> Change:

@@ -17,6 +17,8 @@ from kedro_steelcap.diff.tables.workspace import Workspace
 _FEWEST_VALUES = 5
 # DuckDB raises where a sum of squares overflows.
 _LARGEST = 1e140
+# Sums are taken in any order, so the same values give slightly other figures.
+_NOISE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,6 @@ class Summary:
     numbers: int = 0
     mean: float | None = None
     std: float | None = None
-    varies: bool | None = None
     checksum: int | None = None
     min: str | None = None
     max: str | None = None
@@ -35,12 +36,12 @@ class Summary:
         if (self.nulls, self.non_finite) != (other.nulls, other.non_finite):
             return True
         mine, theirs = ((s.mean or 0, s.std or 0) for s in (self, other))
-        # Sums are taken in any order, so the same values give slightly other figures.
-        margin = max(tolerance, 1e-12) * max(map(abs, (*mine, *theirs)))
+        margin = max(tolerance, _NOISE) * max(map(abs, (*mine, *theirs)))
         return math.dist(mine, theirs) > margin
 
     def figures(self, distinct: int | None, shows_values: bool) -> Figures:
-        is_told = shows_values or (self.varies and self.numbers >= _FEWEST_VALUES)
+        varies = (self.std or 0) > _NOISE * abs(self.mean or 0)
+        is_told = shows_values or (varies and self.numbers >= _FEWEST_VALUES)
         mean, std = (self.mean, self.std) if is_told else (None, None)
         return Figures(
             self.nulls, self.non_finite, distinct, mean, std, self.min, self.max
@@ -72,7 +73,7 @@ def count_distinct(space: Workspace, table: Table, name: str) -> int | None:
     if column.type.id in NUMBERS:
         return None
     present = f"{table.source} WHERE {column.value} IS NOT NULL"
-    return space.count(f"(SELECT DISTINCT {column.value} FROM {present})")
+    return space.count(f"(SELECT DISTINCT hash({column.value}) FROM {present})")
 
 
 def _aggregates(column: Column, checksums: bool, extremes: bool) -> dict[str, str]:
@@ -87,7 +88,6 @@ def _aggregates(column: Column, checksums: bool, extremes: bool) -> dict[str, st
             "numbers": f"count({number})",
             "mean": f"avg({number})",
             "std": f"stddev_samp({number})",
-            "varies": f"min({number}) < max({number})",
         }
     if checksums and leaves(kind).isdisjoint(FLOATS):
         found["checksum"] = f"sum(hash({value}))"

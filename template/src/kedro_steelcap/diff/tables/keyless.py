@@ -9,8 +9,6 @@ from kedro_steelcap.diff.tables.equality import Shared
 from kedro_steelcap.diff.tables.samples import first_rows
 from kedro_steelcap.diff.tables.workspace import Workspace
 
-_BOTH_SIDES = "min(surplus) < 0 AND max(surplus) > 0"
-
 
 def compare_whole_rows(
     space: Workspace, old: str, new: str, columns: Sequence[Shared]
@@ -46,19 +44,30 @@ def compare_whole_rows(
 
 
 def _close_pairs(space: Workspace, rest: str, columns: Sequence[Shared]) -> str:
-    """Groups only propose pairs. Each is then checked, value by value."""
+    """Groups only propose pairs. Each is then checked, value by value.
+
+    A group of more than two rows is split by one float column after another.
+    """
     exact = ", ".join(column.exact_part for column in columns)
+    loose = [column for column in columns if column.is_loose]
     rows = f"(SELECT *, rowid AS id, hash({exact}) AS grp FROM {rest})"
-    crowded = space.keep(
-        f"SELECT grp FROM {rows} GROUP BY grp HAVING count(*) > 2 AND {_BOTH_SIDES}"
-    )
-    lone = f"(FROM {rows} ANTI JOIN {crowded} USING (grp))"
-    pairs = space.keep(_checked(lone, "grp", columns))
-    if space.count(crowded):
-        many = f"(FROM {rows} SEMI JOIN {crowded} USING (grp))"
-        ranked = _ranked(space, many, [c for c in columns if c.is_loose])
+    pairs = space.keep("SELECT 0::BIGINT, 0::BIGINT, 0::BIGINT LIMIT 0")
+    for column in (None, *loose):
+        if column:
+            rows = _split(space, rows, column)
+        crowded = space.keep(
+            f"SELECT grp FROM {rows} GROUP BY grp "
+            "HAVING count(*) > 2 AND min(surplus) < 0 AND max(surplus) > 0"
+        )
+        lone = f"(FROM {rows} ANTI JOIN {crowded} USING (grp))"
+        space.all(f"INSERT INTO {pairs} {_checked(lone, 'grp', columns)}")
+        if not space.count(crowded):
+            break
+        rows = f"(FROM {rows} SEMI JOIN {crowded} USING (grp))"
+    else:
+        ranked = _ranked(space, rows, loose)
         space.all(f"INSERT INTO {pairs} {_checked(ranked, 'grp, place', columns)}")
-    return pairs
+    return f"{pairs} AS pairs(old_id, new_id, times)"
 
 
 def _checked(rows: str, on: str, columns: Sequence[Shared]) -> str:
@@ -71,24 +80,25 @@ def _checked(rows: str, on: str, columns: Sequence[Shared]) -> str:
         WHERE CASE WHEN {equal} THEN true ELSE false END"""
 
 
-def _ranked(space: Workspace, rows: str, loose: Sequence[Shared]) -> str:
-    """Splits groups at each gap between floats, then numbers each side's rows.
+def _split(space: Workspace, rows: str, column: Shared) -> str:
+    """At each gap between floats. Rounding would part close values at each step."""
+    order = f"OVER (ORDER BY grp, {column.value}, id ROWS UNBOUNDED PRECEDING)"
+    follows = f"grp = last_grp AND {column.equal_values('last', column.value)}"
+    starts = f"CASE WHEN {follows} THEN 0 ELSE 1 END"
+    groups = space.keep(
+        f"""SELECT id, (sum({starts}) {order})::BIGINT AS grp
+        FROM (
+            SELECT id, grp, {column.value}, lag({column.value}) {order} AS last,
+                lag(grp) {order} AS last_grp FROM {rows}
+        )"""
+    )
+    return space.keep(
+        f"FROM (SELECT * EXCLUDE (grp) FROM {rows}) JOIN {groups} USING (id)"
+    )
 
-    Rounding would part two close values that lie on either side of a step.
-    """
-    for column in loose:
-        order = f"OVER (ORDER BY grp, {column.value}, id ROWS UNBOUNDED PRECEDING)"
-        follows = f"grp = last_grp AND {column.equal_values('last', column.value)}"
-        split = space.keep(
-            f"""SELECT * EXCLUDE (last, last_grp) REPLACE (
-                (sum(CASE WHEN {follows} THEN 0 ELSE 1 END) {order})::BIGINT AS grp
-            ) FROM (
-                SELECT *, lag({column.value}) {order} AS last,
-                    lag(grp) {order} AS last_grp FROM {rows}
-            )"""
-        )
-        mixed = f"SELECT grp FROM {split} GROUP BY grp HAVING {_BOTH_SIDES}"
-        rows = f"(FROM {split} WHERE grp IN ({mixed}))"
+
+def _ranked(space: Workspace, rows: str, loose: Sequence[Shared]) -> str:
+    """Each side's rows numbered within their group, a repeated row once each time."""
     values = ", ".join(column.value for column in loose)
     return space.keep(
         f"""SELECT * REPLACE (sign(surplus)::BIGINT AS surplus),

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from kedro_steelcap.diff.tables import types
-from kedro_steelcap.diff.tables.types import EXACT_IN_FLOAT, Type
+from kedro_steelcap.diff.tables.types import Type
 from kedro_steelcap.diff.tables.workspace import Workspace
 from kedro_steelcap.storage.databases import literal
 
@@ -105,14 +105,11 @@ class Stack:
 def common_type(space: Workspace, tables: Sequence[Table], name: str) -> str:
     typed = _typed(tables, name)
     target = types.common([column.type for _, column in typed]) if typed else "VARCHAR"
-    is_rounded = target == "DOUBLE" and any(
-        space.count(
-            f"{table.source} WHERE abs({column.value}::DOUBLE) >= {EXACT_IN_FLOAT}"
-        )
-        for table, column in typed
-        if column.type.id not in types.FLOATS
-    )
-    return "VARCHAR" if is_rounded else target
+    for table, column in typed:
+        spoilt = types.does_not_fit(column.value, column.type, target)
+        if spoilt and space.count(f"{table.source} WHERE {spoilt}"):
+            return "VARCHAR"
+    return target
 
 
 def value_as(table: Table, name: str, target: str) -> str:

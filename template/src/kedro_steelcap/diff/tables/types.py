@@ -58,8 +58,8 @@ def common(kinds: Sequence[Type]) -> str:
         return "HUGEINT" if ids & {"ubigint", "hugeint", "uhugeint"} else "BIGINT"
     if ids <= NUMBERS:
         return "DOUBLE" if ids & set(FLOATS) else _common_decimal(kinds)
-    if ids <= set(_MOMENTS) - {"timestamp_ns"}:
-        return "TIMESTAMP"
+    if ids <= set(_MOMENTS):
+        return "TIMESTAMP_NS" if "timestamp_ns" in ids else "TIMESTAMP"
     if ids <= set(LISTS):
         return common([members(kind)[0][1] for kind in kinds]) + "[]"
     if ids == {"struct"}:
@@ -68,6 +68,15 @@ def common(kinds: Sequence[Type]) -> str:
             inside = (f"{quote(n)} {common([f[n] for f in fields])}" for n in fields[0])
             return f"STRUCT({', '.join(inside)})"
     return "VARCHAR"
+
+
+def does_not_fit(value: str, kind: Type, target: str) -> str | None:
+    """The condition for a value that the common type would spoil, if any can be."""
+    if target == "DOUBLE" and kind.id not in FLOATS:
+        return f"abs({value}::DOUBLE) >= {EXACT_IN_FLOAT}"
+    if target == "TIMESTAMP_NS" and kind.id != "timestamp_ns":
+        return f"year({value}) NOT BETWEEN 1678 AND 2261"
+    return None
 
 
 def cast(value: str, kind: Type, target: str) -> str:
@@ -79,6 +88,9 @@ def cast(value: str, kind: Type, target: str) -> str:
             f"CASE WHEN {value} = trunc({value}) AND abs({value}) < 1e38 THEN "
             f"{value}::HUGEINT::VARCHAR ELSE {value}::VARCHAR END"
         )
+    if kind.id in _MOMENTS.keys() - {"date", "timestamp_ns"}:
+        # Only the plain one can be cast to each of the others.
+        value = f"{value}::TIMESTAMP"
     return f"CAST({value} AS {target})"
 
 
