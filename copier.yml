@@ -24,6 +24,7 @@ _exclude:
   - .venv
   - Thumbs.db
   - /conf/local/*.yml
+  - /scripts/ruff.toml
   - "{% if ci != 'github' %}/.github{% endif %}"
   - "{% if ci != 'gitlab' %}/.gitlab-ci.yml{% endif %}"
   - "{% if not is_shared %}/.github/workflows/clean.yml{% endif %}"
@@ -91,11 +92,11 @@ reserved_names:
     zlib zoneinfo
 
     adlfs attr attrs build clean_branches click conf cookiecutter copier data dynaconf
-    fsspec gcsfs git hatchling ipython jinja2 joblib jupyterlab kedro kedro_datasets
-    kedro_steelcap kedro_telemetry kedro_viz lint matplotlib mypy notebook numpy
-    omegaconf openpyxl packaging pandas parse pip pluggy pre_commit pyarrow pytest pyyaml
-    requests rich ruff s3fs sandbox scikit_learn scipy scripts seed_data setuptools
-    sklearn smoke test tests yaml
+    fsspec gcsfs git hatchling install ipython jinja2 joblib jupyterlab kedro
+    kedro_datasets kedro_steelcap kedro_telemetry kedro_viz lint matplotlib mypy notebook
+    numpy omegaconf openpyxl packaging pandas parse pip pluggy pre_commit promote_data
+    pyarrow pytest pyyaml requests review_data rich ruff s3fs sandbox scikit_learn scipy
+    scripts seed_data setuptools sklearn smoke test tests yaml
 
 project_name:
   type: str

@@ -1,8 +1,20 @@
 """A committed copy of the template, both engines, and an installed project."""
 
+from functools import partial
+
 import pytest
 
-from .helpers import Engines, Project, commit, create_venv, git, snapshot_template
+from .forge import Forge
+from .helpers import (
+    Engines,
+    Project,
+    commit,
+    create_venv,
+    generate,
+    git,
+    snapshot_template,
+)
+from .jobs import Team
 
 
 @pytest.fixture(scope="session")
@@ -42,3 +54,22 @@ def project(installed, tmp_path):
     """A teammate's fresh clone of that project, on main."""
     git(tmp_path, "clone", installed.path, "clone")
     return Project(tmp_path / "clone", installed.programs)
+
+
+@pytest.fixture
+def forge():
+    with Forge() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def lean_programs(tmp_path_factory, template):
+    """Of an installed project with no pandas, whose commands start twice as fast."""
+    folder = tmp_path_factory.mktemp("lean")
+    path = generate(template, folder / "project", example="none", data_root="s3://x")
+    return create_venv(folder / "venv", "--editable", path)
+
+
+@pytest.fixture
+def new_team(template, lean_programs, tmp_path, forge):
+    return partial(Team, template, lean_programs, tmp_path, forge)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import yaml
 
+from hooks.copier_template import Template
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 TEMPLATE_PARTS = [
     ".gitattributes",
@@ -77,6 +79,12 @@ def snapshot_template(folder):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(REPOSITORY / name, folder / name)
     commit(folder)
+    return folder
+
+
+def generate(template, folder, **answers):
+    """Render a project in this process, which is quicker than either engine."""
+    Template(template).generate(folder, answers, str(template))
     return folder
 
 

@@ -181,5 +181,6 @@ def test_the_workflow_fits_its_schema(generate, trunk, ci, workflow, schema):
     else:
         assert config["workflow"]["rules"][1]["if"].endswith(f'== "{trunk}"')
         commands = config["check"]["script"]
-    assert commands[1:] == [f"python scripts/{n}.py" for n in ("lint", "test", "smoke")]
+    scripts = ("install", "lint", "test", "smoke")
+    assert commands == [f"python scripts/{name}.py" for name in scripts]
     assert len([*project.glob(".github"), *project.glob(".gitlab-ci.yml")]) == 1

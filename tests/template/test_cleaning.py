@@ -4,18 +4,14 @@ import json
 import os
 import re
 import shutil
-import sys
 
 import pytest
 import yaml
 
-from hooks.copier_template import Template
-
-from .helpers import Project, commit, contents, git, run
+from .helpers import Project, commit, contents, generate, git, run
 
 SCRIPT = "scripts/clean_branches.py"
 WORKFLOWS = {"github": ".github/workflows/clean.yml", "gitlab": ".gitlab-ci.yml"}
-SCHEMAS = {"github": "vendor.github-workflows", "gitlab": "vendor.gitlab-ci"}
 ROOTS = ["/mnt/team", "s3://bucket/x", "gs://bucket", "abfs://box/x"]
 # Git allows this name, which is both an option and a command.
 AWKWARD = "--dryrun;$(touch${IFS}ran)'\"`"
@@ -51,11 +47,6 @@ for name in sys.argv[1:]:
 needs_bash = pytest.mark.skipif(os.name == "nt", reason="runs the jobs' bash lines")
 
 
-def generate(template, folder, **answers):
-    Template(template).generate(folder, answers, str(template))
-    return folder
-
-
 def read_workflow(project, ci):
     return yaml.safe_load((project / WORKFLOWS[ci]).read_bytes())
 
@@ -63,7 +54,8 @@ def read_workflow(project, ci):
 class Team:
     """A store that several branches wrote, and a remote that has only two of them."""
 
-    def __init__(self, template, folder, programs, ci):
+    def __init__(self, template, folder, programs, ci, forge):
+        self.forge = forge
         self.folder, self.programs, self.ci = folder, programs, ci
         self.store = folder / "team store"
         answers = {"ci": ci, "example": "none", "data_root": str(self.store)}
@@ -75,6 +67,9 @@ class Team:
         git(folder, "clone", "--bare", path, "origin.git")
         self.remote = (folder / "origin.git").as_uri()
         names = ["main", "alive", "gone", "by-hand", "old", AWKWARD]
+        # Their results are of a commit that the trunk never got.
+        git(path, "switch", "--create", "work")
+        git(path, "commit", "--allow-empty", "--message=Work")
         Project(path, programs).run("python", "-c", WORK, *names)
         git(folder, "clone", "--depth=1", self.remote, "job")
         self.job = Project(folder / "job", programs)
@@ -91,7 +86,7 @@ class Team:
             os.utime(file, (1e9, 1e9))
 
     def run_job(self, deleted="", check=True):
-        """Run the workflow's own lines, but for the first, which installs."""
+        """Run the workflow's own lines, but for the one that installs."""
         config = read_workflow(self.job.path, self.ci)
         if self.ci == "github":
             lines = [s["run"] for s in config["jobs"]["clean"]["steps"] if "run" in s]
@@ -104,7 +99,7 @@ class Team:
                 "GITHUB_REF": "refs/heads/main",
             }
         else:
-            lines = config["clean"]["script"]
+            lines = config[".trunk"]["before_script"] + config["clean"]["script"]
             git(self.job.path, "switch", "--detach")
             git(self.job.path, "update-ref", "-d", "refs/heads/main")
             # Stands for a remote that does not answer without the job's token.
@@ -115,19 +110,19 @@ class Team:
                 "CI_PIPELINE_SOURCE": "web" if deleted else "schedule",
                 "CI_REPOSITORY_URL": self.remote,
             }
-        env |= {
+        env |= self.forge.variables(self.ci) | {
             "CI": "true",
             "DELETED_BRANCH": deleted,
             "PATH": f"{self.programs}{os.pathsep}{os.environ['PATH']}",
             "PYTHONPATH": str(self.job.path / "src"),
         }
-        script = "\n".join(lines[1:])
+        script = "\n".join(line for line in lines if "install.py" not in line)
         return run("bash", "-ec", script, cwd=self.job.path, env=env, check=check)
 
 
 @pytest.fixture
-def make_team(template, tmp_path, installed):
-    return lambda ci: Team(template, tmp_path, installed.programs, ci)
+def make_team(template, tmp_path, installed, forge):
+    return lambda ci: Team(template, tmp_path, installed.programs, ci, forge)
 
 
 @needs_bash
@@ -201,41 +196,3 @@ def test_only_a_shared_data_root_is_cleaned(template, tmp_path, data_root, share
     assert (SCRIPT in (github / "README.md").read_text(encoding="utf-8")) == shared
     assert (github / WORKFLOWS["github"]).exists() == shared
     assert ("clean" in read_workflow(gitlab, "gitlab")) == shared
-
-
-@pytest.mark.parametrize("ci", WORKFLOWS)
-def test_the_workflows_fit_their_schema(template, tmp_path, ci):
-    files = [
-        generate(template, tmp_path / str(n), data_root=root, ci=ci, trunk_branch="1.0")
-        / WORKFLOWS[ci]
-        for n, root in enumerate(ROOTS)
-    ]
-
-    check = [sys.executable, "-m", "check_jsonschema", "--builtin-schema", SCHEMAS[ci]]
-    assert "ok" in run(*check, *files, cwd=tmp_path).stdout
-
-
-def test_on_github_no_pull_request_gets_credentials(template, tmp_path):
-    project = generate(template, tmp_path, data_root="s3://bucket", ci="github")
-    config = read_workflow(project, "github")
-    checkout, *others, last = config["jobs"]["clean"]["steps"]
-
-    # YAML reads `on` as True.
-    assert set(config[True]) == {"delete", "schedule", "workflow_dispatch"}
-    assert "ref_type == 'branch'" in config["jobs"]["clean"]["if"]
-    assert checkout["with"] == {"ref": "main", "persist-credentials": True}
-    assert last["env"]["AWS_ACCESS_KEY_ID"] == "${{ secrets.AWS_ACCESS_KEY_ID }}"
-    assert "${{" not in f"{others} {last['run']}"
-    assert b"secrets" not in (project / ".github/workflows/ci.yml").read_bytes()
-
-
-def test_on_gitlab_only_the_trunk_gets_credentials(template, tmp_path):
-    project = generate(template, tmp_path, data_root="s3://bucket", ci="gitlab")
-    config = read_workflow(project, "gitlab")
-
-    assert config["clean"]["rules"][0] == {
-        "if": '$CI_COMMIT_BRANCH != "main"',
-        "when": "never",
-    }
-    assert config["clean"]["environment"]["name"] == "data"
-    assert "environment" not in config["check"]

@@ -1,0 +1,47 @@
+"""Running `kedro` for a job."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kedro_steelcap.cli.output import print_text
+from kedro_steelcap.errors import SteelcapError
+
+
+class CommandError(SteelcapError):
+    """A command failed, and has said why in the log."""
+
+
+def say(*lines: str) -> None:
+    print_text(lines)
+
+
+@dataclass(frozen=True)
+class Kedro:
+    folder: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    def run(self, *arguments: str) -> None:
+        self._call(arguments, capture=False)
+
+    def read(self, *arguments: str) -> str:
+        return self._call(arguments, capture=True).decode().replace("\r\n", "\n")
+
+    def _call(self, arguments: tuple[str, ...], capture: bool) -> bytes:
+        title = " ".join(("kedro", *arguments))
+        say("", f"$ {title}")
+        encoding = {"PYTHONIOENCODING": "utf-8"} if capture else {}
+        done = subprocess.run(
+            [sys.executable, "-m", "kedro", *arguments],
+            cwd=self.folder,
+            env={**os.environ, **self.variables, **encoding},
+            stdout=subprocess.PIPE if capture else None,
+        )
+        if done.returncode:
+            raise CommandError(f"`{title}` failed. The log says why.")
+        return done.stdout

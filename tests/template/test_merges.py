@@ -1,0 +1,205 @@
+"""Which branches a trunk's job takes for merged, and which of those it may clean."""
+
+import json
+from datetime import datetime, timedelta, timezone
+
+import pytest
+
+from kedro_steelcap.ci.forges import current_forge
+from kedro_steelcap.ci.merges import Merged, Merges
+from kedro_steelcap.ci.repository import Repository
+from kedro_steelcap.ci.survey import Write
+
+from .forge import FORK, timestamp
+from .helpers import commit, git
+from .jobs import head
+
+MERGED = datetime(2030, 1, 1, tzinfo=timezone.utc)
+HOUR = timedelta(hours=1)
+CLEANED = None
+
+
+class History:
+    """A laptop that pushes to a bare remote, and the saves of its branches."""
+
+    def __init__(self, folder, forge, ci):
+        self.folder, self.forge, self.ci = folder, forge, ci
+        self.path, self.built, self.env = folder / "laptop", {}, {}
+        git(folder, "init", "--bare", "--initial-branch=main", "origin.git")
+        git(folder, "init", "--initial-branch=main", "laptop")
+        self.git("remote", "add", "origin", folder / "origin.git")
+        self.change("start")
+
+    def git(self, *arguments):
+        return git(self.path, *arguments)
+
+    def change(self, file):
+        (self.path / file).write_text(file)
+        commit(self.path)
+        self.git("push", "origin", "HEAD")
+
+    def save(self, name, time=MERGED - HOUR, dirty=False):
+        write = Write(time, head(self.path, name), dirty)
+        self.built.setdefault(name, []).append(write)
+
+    def branch(self, name):
+        self.git("switch", "--create", name, "main")
+        self.change(f"{name}-1")
+        self.change(f"{name}-2")
+        self.save(name)
+        self.git("switch", "main")
+
+    def merge(self, name, how, request=False, delete=False):
+        if how == "rebase":
+            self.git("cherry-pick", "-x", f"main..{name}")
+        else:
+            self.git("merge", f"--{how}", "--message=Merge", name)
+        if how == "squash":
+            commit(self.path)
+        if request:
+            self.forge.merged(name, head(self.path, name), MERGED)
+        if delete:
+            self.git("push", "origin", "--delete", name)
+
+    def job(self):
+        """Push the trunk, and look at it from a shallow clone."""
+        before = head(self.path, "origin/main")
+        self.git("push", "origin", "main")
+        git(
+            self.folder,
+            "clone",
+            "--depth=1",
+            (self.folder / "origin.git").as_uri(),
+            "job",
+        )
+        event = {"before": before, "repository": {"pushed_at": int(MERGED.timestamp())}}
+        (self.folder / "event.json").write_text(json.dumps(event))
+        env = self.forge.variables(self.ci) | {
+            "GITHUB_EVENT_PATH": str(self.folder / "event.json"),
+            "CI_COMMIT_BEFORE_SHA": before,
+            "CI_PIPELINE_CREATED_AT": timestamp(MERGED),
+        }
+        forge = current_forge(env | self.env)
+        return Merges(Repository(self.folder / "job"), "main", forge)
+
+    def verdicts(self):
+        merges = self.job()
+        return {
+            merged.name: merges.reason_to_keep(merged, self.built[merged.name])
+            for merged in merges.find(self.built)
+        }
+
+
+@pytest.fixture
+def history(request, tmp_path, forge):
+    return History(tmp_path, forge, getattr(request, "param", "github"))
+
+
+on_both = pytest.mark.parametrize("history", ["github", "gitlab"], indirect=True)
+
+
+@on_both
+def test_requests_are_found_however_they_were_merged(history):
+    ways = ["ff-only", "no-ff", "squash", "rebase"]
+    for name in (*ways, "open"):
+        history.branch(name)
+    for how in ways:
+        history.merge(how, how, request=True, delete=how != "no-ff")
+    # Their own job never ran: this one is for a later, direct push.
+    history.change("direct")
+
+    assert history.verdicts() == dict.fromkeys(ways, CLEANED)
+
+
+@on_both
+@pytest.mark.parametrize("delete", [False, True])
+def test_git_alone_finds_the_merges_of_one_push(history, delete):
+    ways = ["ff-only", "no-ff"] if delete else ["ff-only", "no-ff", "squash", "rebase"]
+    for name in (*ways, "open"):
+        history.branch(name)
+    for how in ways:
+        history.merge(how, how, delete=delete)
+
+    assert history.verdicts() == dict.fromkeys(ways, CLEANED)
+
+
+@on_both
+def test_a_request_of_the_same_name_is_not_the_branchs(history):
+    for name in ("forked", "stacked"):
+        history.branch(name)
+    history.forge.merged("forked", head(history.path, "forked"), MERGED, source=FORK)
+    history.forge.merged("stacked", head(history.path, "stacked"), MERGED, into="other")
+    history.branch("reused")
+    history.forge.merged("reused", head(history.path), MERGED - 100 * HOUR)
+
+    assert history.verdicts() == {}
+
+
+def test_a_branch_with_no_commit_of_its_own_is_not_merged(history):
+    history.git("branch", "old-start")
+    history.save("old-start")
+    history.git("commit", "--allow-empty", "--message=Direct")
+    for name, options in (
+        ("new-start", {"time": MERGED + HOUR}),
+        ("edits", {"dirty": True}),
+    ):
+        history.git("branch", name)
+        history.save(name, **options)
+
+    assert history.verdicts() == {}
+
+
+def test_a_branch_that_moved_on_is_promoted_and_kept(history):
+    for name in ("pushed", "built", "edited"):
+        history.branch(name)
+        history.merge(name, "no-ff", request=name != "edited")
+    history.git("switch", "pushed")
+    history.change("more")
+    history.save("built", MERGED + HOUR)
+    history.save("edited", dirty=True)
+
+    assert history.verdicts() == {
+        "pushed": "it has new commits since the merge",
+        "built": "it has results from after the merge",
+        "edited": "it has results of work that was not merged",
+    }
+
+
+def test_a_named_branch_is_kept_if_the_trunk_lacks_its_work(history):
+    history.branch("open")
+    history.git("push", "origin", "main:edits")
+    history.built["edits"] = [Write(MERGED, head(history.path), dirty=True)]
+    merges = history.job()
+
+    for name, reason in (("open", "cannot see all"), ("edits", "not committed")):
+        assert reason in merges.reason_to_keep(Merged(name), history.built[name])
+
+
+@pytest.mark.parametrize("history", ["gitlab"], indirect=True)
+@pytest.mark.parametrize("token", ["", "own"])
+def test_a_forge_that_refuses_leaves_git(history, capsys, token):
+    for how in ("no-ff", "squash"):
+        history.branch(how)
+        history.merge(how, how, request=True, delete=how == "squash")
+    git(history.folder / "origin.git", "gc", "--prune=now")
+    history.forge.refuses = True
+    history.env["GITLAB_TOKEN"] = token
+
+    assert set(history.verdicts()) == ({"no-ff", "squash"} if token else {"no-ff"})
+    assert ("Set GITLAB_TOKEN" in capsys.readouterr().out) == (not token)
+
+
+def test_a_deleted_branch_waits_if_it_may_be_merged(history):
+    for name in ("request", "pushed", "abandoned"):
+        history.branch(name)
+    history.merge("request", "squash", request=True, delete=True)
+    history.merge("pushed", "no-ff", delete=True)
+    history.git("push", "origin", "--delete", "abandoned")
+    merges = history.job()
+
+    def waiting():
+        return [n for n, each in history.built.items() if merges.may_be_merged(n, each)]
+
+    assert waiting() == ["request", "pushed"]
+    history.forge.refuses = True
+    assert waiting() == ["request", "pushed", "abandoned"]

@@ -1,0 +1,128 @@
+"""After a merge, the trunk's job promotes, builds, and only then cleans."""
+
+import json
+import os
+
+import pytest
+
+from tests.support.s3 import S3Server
+
+from .helpers import commit, contents, edit, git
+from .jobs import CODE, head
+
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="runs the jobs' bash lines")
+SCRIPT = ("python", "scripts/promote_data.py")
+# Git allows this name, which a shell would take for a command.
+AWKWARD = "x;$(touch${IFS}ran)'\"`&state=open"
+
+
+@pytest.fixture(scope="module")
+def s3():
+    with S3Server() as server:
+        yield server
+
+
+@pytest.fixture
+def team(new_team, tmp_path):
+    """With a shared folder, and a branch `idea` that is built and pushed."""
+    store = tmp_path / "store"
+    (store / "01_raw").mkdir(parents=True)
+    (store / "01_raw/raw.txt").write_text("100")
+    team = new_team("github", str(store)).add_pipeline()
+    team.store = store
+    team.start_branch("idea")
+    team.push()
+    team.by_hand("python", "-m", "kedro", "build")
+    return team
+
+
+def squash(team, branch):
+    git(team.path, "switch", "main")
+    git(team.path, "merge", "--squash", branch)
+    team.push()
+    team.forge.merged(branch, head(team.path, branch))
+
+
+@pytest.mark.parametrize("ci", ["github", "gitlab"])
+def test_a_request_is_reviewed_and_promoted_on_s3(new_team, s3, ci):
+    bucket = s3.new_bucket()
+    s3.put(f"{bucket}/01_raw/raw.txt", b"100")
+    s3.put(f"{bucket}/counted.json", b'{"total": 200}')
+    env = {
+        "AWS_ACCESS_KEY_ID": "testing",
+        "AWS_SECRET_ACCESS_KEY": "testing",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_ENDPOINT_URL": s3.endpoint,
+        "FSSPEC_S3_ENDPOINT_URL": s3.endpoint,
+    }
+    team = new_team(ci, bucket, env).add_pipeline()
+    team.start_branch(AWKWARD)
+    team.push()
+
+    s3.requests.clear()
+    assert "200 | 300" in team.review(AWKWARD).stdout
+    # The manual's advice on a review's credentials rests on this.
+    writes = [path for method, path in s3.requests if method not in ("GET", "HEAD")]
+    assert all("/_branches/" in path for path in writes)
+
+    copy = next(
+        k for k in s3.objects(bucket, branches=True) if k.endswith("/counted.json")
+    )
+    by_hand = copy.replace("counted.json", "typed.txt")
+    s3.put(f"{bucket}/{by_hand}", b"the only copy")
+    squash(team, AWKWARD)
+    git(team.path, "push", "origin", "--delete", AWKWARD)
+    if ci == "github":
+        assert "Kept for the trunk's job" in team.on_delete(AWKWARD).stdout
+
+    job = team.promote()
+
+    objects = s3.objects(bucket, branches=True)
+    assert "Built 0 of 1 nodes" in job.stdout
+    assert json.loads(objects["counted.json"]) == {"total": 300}
+    assert copy not in objects
+    assert objects[by_hand] == b"the only copy"
+    assert not (job.path / "ran").exists()
+
+
+def test_an_old_or_failing_job_loses_nothing(team):
+    squash(team, "idea")
+    edit(team.path / CODE, "* 3", "/ 0")
+    team.push()
+    before = contents(team.store)
+
+    assert "has a newer commit" in team.promote("main^").stdout
+    assert contents(team.store) == before
+
+    assert team.promote(check=False).returncode == 1
+    assert contents(team.store) == before
+
+    # A later push catches up with the merge.
+    edit(team.path / CODE, "/ 0", "* 4")
+    team.push()
+    team.promote()
+    assert json.loads((team.store / "counted.json").read_text()) == {"total": 400}
+    assert not (team.store / "_branches/idea").exists()
+
+
+def test_by_hand_only_the_remotes_trunk_is_built(team):
+    def refusal():
+        done = team.by_hand(*SCRIPT, "--branch=idea", check=False)
+        assert done.returncode == 1
+        assert not (team.store / "counted.json").exists()
+        return done.stdout
+
+    assert "this is not the trunk" in refusal()
+    git(team.path, "switch", "main")
+    git(team.path, "merge", "--squash", "idea")
+    assert f"{CODE} is not committed" in refusal()
+    commit(team.path)
+    assert "Pull or push first" in refusal()
+
+    git(team.path, "push", "origin", "main")
+    # A promotion that fails holds up neither the build nor another branch.
+    done = team.by_hand(*SCRIPT, "--branch=main", "--branch=idea", check=False)
+    assert done.returncode == 1
+    assert "Built 0 of 1 nodes" in done.stdout
+    assert "promoting main failed" in done.stdout
+    assert not (team.store / "_branches/idea").exists()

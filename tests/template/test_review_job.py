@@ -1,0 +1,98 @@
+"""A request's job builds its branch and reports the diff, beside the user's data."""
+
+import os
+
+import pytest
+
+from .helpers import commit, contents, edit, git
+from .jobs import CODE
+
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="runs the jobs' bash lines")
+SCRIPT = ("python", "scripts/review_data.py")
+
+
+def report(project):
+    return (project / "build/review/diff.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("ci", "old", "new"), [("github", 201, 331), ("gitlab", 200, 330)]
+)
+def test_local_data_is_compared_with_the_base(new_team, ci, old, new):
+    team = new_team(ci).add_pipeline()
+    edit(team.path / CODE, "def count", "SUM = 0\n\ndef count")
+    edit(team.path / CODE, "int(text)", "SUM + int(text)")
+    team.push()
+    team.start_branch("feature/x")
+    (team.path / "data/01_raw/raw.txt").write_text("110")
+    team.push()
+    # Only GitHub's checkout has what the trunk did since.
+    git(team.path, "switch", "main")
+    edit(team.path / CODE, "SUM = 0", "SUM = 1")
+    team.push()
+
+    job = team.review("feature/x", fork=ci == "github")
+
+    assert f"{old} | {new}" in report(job.path)
+    assert report(job.path) in job.stdout
+    assert "counted" in (job.path / "build/review/lineage.html").read_text("utf-8")
+    assert git(job.path, "status", "--short") == ""
+    if ci == "github":
+        assert (job.path.parent / "summary.md").read_text("utf-8") == report(job.path)
+
+
+def test_by_hand_nothing_of_the_users_changes(new_team):
+    team = new_team("none").add_pipeline()
+    git(team.path, "rm", "--cached", "data/01_raw/raw.txt")
+    commit(team.path)
+    (team.path / "data/counted.json").write_text('{"total": 7}')
+    team.start_branch("not-committed")
+    watched = [team.path / name for name in ("data", "conf", ".git/refs")]
+    before = [*map(contents, watched), git(team.path, "status", "--short")]
+
+    team.by_hand(*SCRIPT)
+
+    assert "200 | 300" in report(team.path)
+    assert [*map(contents, watched), git(team.path, "status", "--short")] == before
+
+
+def test_the_base_never_writes_outside_its_copy(new_team, tmp_path):
+    team = new_team("none").add_pipeline()
+    outside = tmp_path / "production"
+    catalog = team.path / "conf/base/catalog.yml"
+    edit(catalog, "${globals:data_root}/counted", f"{outside.as_posix()}/counted")
+    commit(team.path)
+    team.start_branch("idea")
+
+    team.by_hand(*SCRIPT)
+
+    assert "failed, or has no nodes" in report(team.path)
+    assert not (outside / "counted.json").exists()
+    assert (outside / "_branches/idea/counted.json").exists()
+
+
+def test_with_nothing_to_build_the_job_is_green(new_team):
+    team = new_team("gitlab")
+    git(team.path, "switch", "--create", "idea")
+    git(team.path, "push", "origin", "HEAD")
+    assert "has no nodes yet" in report(team.review("idea").path)
+
+    team.add_pipeline()
+    git(team.path, "rm", "data/01_raw/raw.txt")
+    team.push()
+    assert "lacks the input `raw`" in report(team.review("idea").path)
+
+
+def test_a_fork_leaves_shared_data_alone(new_team, tmp_path):
+    store = tmp_path / "not mounted"
+    team = new_team("github", str(store)).add_pipeline()
+    team.start_branch("idea")
+    team.push()
+
+    assert "a fork's request gets no access" in report(team.review("idea", True).path)
+
+    job = team.review("idea", check=False)
+    assert job.returncode == 1
+    assert "is not on this machine" in job.stdout
+    assert "review failed" in (job.path.parent / "summary.md").read_text()
+    assert not store.exists()

@@ -1,0 +1,88 @@
+"""The workflows fit their schemas, and give the data only to the jobs that need it."""
+
+import sys
+
+import pytest
+import yaml
+
+from .helpers import generate, run
+from .jobs import read_jobs
+
+FILES = {"github": ".github/workflows/*.yml", "gitlab": ".gitlab-ci.yml"}
+SCHEMAS = {"github": "vendor.github-workflows", "gitlab": "vendor.gitlab-ci"}
+ROOTS = [
+    "data",
+    "my store",
+    "/mnt/team",
+    "s3://bucket/x",
+    "gs://bucket",
+    "abfs://box/x",
+]
+
+
+@pytest.mark.parametrize("ci", FILES)
+def test_the_workflows_fit_their_schema(template, tmp_path, ci):
+    for n, root in enumerate(ROOTS):
+        generate(template, tmp_path / str(n), data_root=root, ci=ci, trunk_branch="1.0")
+    files = list(tmp_path.glob(f"*/{FILES[ci]}"))
+
+    check = [sys.executable, "-m", "check_jsonschema", "--builtin-schema", SCHEMAS[ci]]
+    assert "ok" in run(*check, *files, cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize("ci", FILES)
+def test_local_data_needs_no_set_up(template, tmp_path, ci):
+    jobs = read_jobs(generate(template, tmp_path, ci=ci))
+
+    assert set(jobs) - {"workflow", "default"} == {"check", "review"}
+    assert "environment" not in str(jobs)
+    assert "secrets" not in str(jobs)
+
+
+def test_on_github_a_fork_gets_no_credentials(template, tmp_path):
+    project = generate(template, tmp_path, data_root="s3://bucket", ci="github")
+    jobs = read_jobs(project)
+    # YAML reads `on` as True.
+    events = {
+        file.stem: set(yaml.safe_load(file.read_bytes())[True])
+        for file in project.glob(FILES["github"])
+    }
+
+    assert events == {
+        "ci": {"push", "pull_request"},
+        "clean": {"delete", "schedule", "workflow_dispatch"},
+    }
+    assert {
+        name: job.get("environment")
+        for name, job in jobs.items()
+        if "secrets" in str(job)
+    } == {"review": "data-review", "promote": "data", "clean": "data"}
+    assert "head.repo.full_name == github.repository" in jobs["review"]["if"]
+    assert jobs["promote"]["if"] == "github.event_name == 'push'"
+    assert "ref_type == 'branch'" in jobs["clean"]["if"]
+    assert jobs["clean"]["steps"][0]["with"]["ref"] == "main"
+    assert jobs["promote"]["concurrency"] == jobs["clean"]["concurrency"]
+    for job in jobs.values():
+        assert not any("${{" in step.get("run", "") for step in job["steps"])
+
+
+def test_on_gitlab_a_fork_gets_no_credentials(template, tmp_path):
+    jobs = read_jobs(generate(template, tmp_path, data_root="s3://bucket", ci="gitlab"))
+
+    assert {
+        name: job["environment"]["name"]
+        for name, job in jobs.items()
+        if "environment" in job
+    } == {"review": "data-review", ".trunk": "data"}
+    assert (
+        "SOURCE_PROJECT_ID == $CI_MERGE_REQUEST_P" in jobs["review"]["rules"][0]["if"]
+    )
+    assert jobs["promote"]["rules"] == [
+        {"if": '$CI_COMMIT_BRANCH == "main" && $CI_PIPELINE_SOURCE == "push"'}
+    ]
+    assert jobs["clean"]["rules"][0] == {
+        "if": '$CI_COMMIT_BRANCH != "main"',
+        "when": "never",
+    }
+    assert jobs["promote"]["extends"] == jobs["clean"]["extends"] == ".trunk"
+    assert jobs[".trunk"]["resource_group"] == "data"
