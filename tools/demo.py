@@ -1,15 +1,15 @@
-"""Run spaceflights on two branches of a new project: `python tools/demo.py FOLDER`."""
+"""Take a change from a branch to the trunk's data: `python tools/demo.py FOLDER`."""
 
-import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 TEMPLATE = Path(__file__).resolve().parents[1]
 BRANCH = "forest"
-METRICS = Path("data/08_reporting/metrics.json")
-BRANCH_METRICS = METRICS.parent / "_branches" / BRANCH / METRICS.name
+# A message in Kedro's log, which puts the name of a source file after it.
+DECISION = re.compile(r"INFO +(\w+ is stale: .*?|Built .*?) +\S+$", re.MULTILINE)
 MODEL_CODE = Path("src/spaceflights/pipelines/data_science/nodes.py")
 MODEL_EDITS = {
     "linear_model import LinearRegression": "ensemble import RandomForestRegressor",
@@ -29,7 +29,7 @@ def run(*command: str | Path) -> str:
     env = {key: value for key, value in os.environ.items() if not key.startswith(unset)}
     done = subprocess.run(
         command,
-        env=env | {"PYTHONUTF8": "1"},
+        env=env | {"COLUMNS": "200", "PYTHONUTF8": "1"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
@@ -71,45 +71,56 @@ def change_model() -> None:
     commit("Try a random forest")
 
 
-def compare_metrics() -> None:
-    """Print the two branches' metrics side by side."""
-    trunk = json.loads(METRICS.read_bytes())
-    branch = json.loads(BRANCH_METRICS.read_bytes())
-    print(f"{'':6}{'main':>10}{BRANCH:>10}")
-    for name in trunk:
-        print(f"{name:6}{trunk[name]:10.3f}{branch[name]:10.3f}")
-    print(f"\n{'main':8}{METRICS}\n{BRANCH:8}{BRANCH_METRICS}")
+def show(kedro: Path, *arguments: str) -> str:
+    """Run `kedro` and print its output; of a build's long log, only what it decided."""
+    print(f"\n$ kedro {' '.join(arguments)}", flush=True)
+    output = run(kedro, *arguments).rstrip()
+    if arguments == ("build",):
+        output = "\n".join(DECISION.findall(output))
+    print(output)
+    return output
+
+
+def data_files() -> dict[Path, bytes]:
+    """Read every file of the data root."""
+    return {p: p.read_bytes() for p in Path("data").rglob("*") if p.is_file()}
 
 
 def main(folder: Path) -> None:
     """Tell the story in `folder`, and leave the project there to explore."""
     folder.mkdir(parents=True)
     os.chdir(folder)
-    announce("Generating and installing a project")
+    announce("Generate and install a project, and run its linear model on main")
     kedro = create_project()
-
-    announce("On main, with a linear model: kedro run")
     run(kedro, "run")
-    files = {p: p.read_bytes() for p in Path("data").rglob("*") if p.is_file()}
+    on_main = data_files()
 
-    announce(
-        f"On {BRANCH}, with a random forest: kedro run --from-nodes split_data_node"
-    )
+    announce(f"Branch and edit: on '{BRANCH}', the model becomes a random forest")
     run("git", "switch", "--create", BRANCH)
     change_model()
-    run(kedro, "run", "--from-nodes", "split_data_node")
 
-    announce("kedro branch status")
-    for line in run(kedro, "branch", "status").splitlines():
-        if not line.startswith(("[", " ")):  # Kedro's own log
-            print(line)
+    announce("Plan and build: only what the edit affects runs")
+    show(kedro, "plan")
+    show(kedro, "build")
+    if not on_main.items() <= data_files().items():
+        sys.exit("The branch changed main's files.")
+    print(f"\nAll {len(on_main)} of main's files are unchanged, to the byte.")
 
-    announce("The two results")
-    compare_metrics()
-    if changed := [str(p) for p, content in files.items() if p.read_bytes() != content]:
-        sys.exit(f"The branch changed main's files: {', '.join(changed)}")
-    print(f"\nAll {len(files)} of main's files are unchanged, to the byte.")
-    print(f"The project is in {folder}")
+    announce("Diff: what the edit did to the data")
+    show(kedro, "branch", "diff")
+
+    announce("Merge and promote: main takes the results without computing them")
+    run("git", "switch", "main")
+    run("git", "merge", "--ff-only", BRANCH)
+    show(kedro, "branch", "promote", BRANCH)
+
+    announce("Clean: the branch's copies go")
+    show(kedro, "branch", "clean", "--branch", BRANCH, "--yes")
+
+    announce("On main, a build has nothing left to do")
+    if not show(kedro, "build").startswith("Built 0 of"):
+        sys.exit("Main had to build again.")
+    print(f"\nThe project is in {folder}")
 
 
 if __name__ == "__main__":
