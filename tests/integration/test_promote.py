@@ -87,10 +87,12 @@ def test_the_lineage_says_where_it_came_from_and_leads_back_to_the_raw_data(proj
 def test_an_unmerged_result_stays_on_its_branch(project):
     tune(project, merge=False)
     before = tree(project.data)
-    assert promote(project)[0] == set()
-    assert tree(project.data) == before
+    promoted, left = promote(project)
+    assert promoted == set()
+    assert left["model"].endswith("would be stale: `options.test_size` 0.3 → 0.2")
     project.edit(PARAMETERS, "0.2", "0.4")
-    assert promote(project)[1]["model"] == "`options.test_size` 0.3 → 0.4"
+    project.commit()
+    assert promote(project)[1]["model"].endswith("`options.test_size` 0.3 → 0.4")
     assert tree(project.data) == before
 
 
@@ -110,7 +112,7 @@ def test_what_was_made_from_a_copy_saved_by_hand_is_left(project):
     leave(project)
     promoted, left = promote(project)
     assert promoted == set()
-    assert left["model"] == "it was made from a copy of `table` that main does not have"
+    assert "from a copy of `table` that main does not have" in left["model"]
     assert project.read("data/table.txt") == "raw"
 
 
@@ -166,7 +168,9 @@ def test_a_node_that_always_runs_does_not_hold_back_the_rest(project):
     project.edit("src/demo/pipeline_registry.py", '"clean")', '"clean", tags="always")')
     project.commit()
     tune(project)
-    assert promote(project) == (MODELS, {"table": "it is tagged `always`"})
+    promoted, left = promote(project)
+    assert promoted == MODELS
+    assert "it is tagged `always`" in left["table"]
     assert build(project) == {"clean"}
 
 
@@ -217,6 +221,11 @@ APPENDING = {"open_args_save": {"mode": "a"}}
     [
         (text("data/x.txt", fs_args=APPENDING), "a", "appends"),
         (parts("data/x", fs_args=APPENDING), {"a": "a"}, "appends"),
+        (
+            parts("data/x", dataset={"type": "text.TextDataset", "versioned": True}),
+            {"a": "a"},
+            "may append or upsert",
+        ),
         (custom("Log", filepath="data/x.txt"), "a", "may append or upsert"),
         (parts("data/x", "Incremental"), {"a": "a"}, "cannot be fingerprinted"),
     ],
@@ -231,6 +240,50 @@ def test_what_builds_on_earlier_data_is_never_promoted(
     assert promoted == set()
     assert reason in left["x"]
     assert tree(project.data) == before
+
+
+def test_a_node_that_upserts_through_two_entries_is_never_promoted(make_project):
+    entries = {"old": text("data/h.txt"), "history": text("data/h.txt")}
+    project = make_project(entries)
+    project.write("data/h.txt", "real")
+    project.set_nodes('node(lambda old: old.strip(), "old", "history")')
+    project.commit()
+    project.switch("dev")
+    project.save("history", "fake")
+    project.cli("build")
+    project.cli("build")
+    leave(project)
+    assert "its own earlier data" in promote(project)[1]["history"]
+    assert project.load("history") == "real"
+
+
+def test_edits_that_were_carried_over_to_the_trunk_are_not_merged(project):
+    project.switch("dev")
+    project.edit(PARAMETERS, "0.2", "0.3")
+    build(project)
+    project.git("switch", "main")
+    assert "uncommitted" in promote(project)[1]["model"]
+    project.commit()
+    assert promote(project)[0] == MODELS
+
+
+def test_a_gain_in_one_chain_replaces_nothing_in_another(make_project):
+    def nodes(ending, more=""):
+        drawn = 'node(lambda: str(__import__("random").random()), None, "{}"), '.format
+        return f'{drawn("a")}{drawn("b")}node(lambda a: a + "{ending}", "a", "c"){more}'
+
+    project = make_project({name: text(f"data/{name}.txt") for name in "abcd"})
+    project.switch("dev")
+    project.set_nodes(nodes("new"))
+    project.cli("build")
+    leave(project, merge=False)
+    more = ', node(nodes.same, "b", "d")'
+    project.set_nodes(nodes("old", more))
+    project.cli("build")
+    project.set_nodes(nodes("new", more))
+    project.commit()
+    assert promote(project) == ({"a", "c"}, {"b": "the trunk's is up to date"})
+    assert plan(project) == {}
 
 
 def test_a_checkpoint_and_what_was_made_through_it_are_left(make_project):
@@ -281,8 +334,43 @@ def test_partitions_end_as_after_a_run(make_project, overwrite, expected):
 def test_a_partition_from_an_earlier_experiment_never_reaches_the_trunk(make_project):
     runs = gives({"a": "0"}), gives({"junk": "1"}), gives({"a": "1"})
     project = merged(make_project, {"x": parts("data/x")}, *runs)
-    assert "did not write" in promote(project)[1]["x"]
+    assert "it holds junk.txt" in promote(project)[1]["x"]
     assert opened(project.load("x")) == {"a": "0"}
+
+
+def test_a_partition_that_was_promoted_before_is_no_obstacle(make_project):
+    entries = {"x": parts("data/x")}
+    project = merged(make_project, entries, gives({"a": "0"}), gives({"b": "1"}))
+    promote(project)
+    project.switch("dev")
+    project.set_nodes(gives({"c": "2"}))
+    project.cli("build")
+    leave(project)
+    assert promote(project) == ({"x"}, {})
+    assert opened(project.load("x")) == {"a": "0", "b": "1", "c": "2"}
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a symbolic link")
+def test_an_overwritten_folder_does_not_write_through_its_links(make_project):
+    entries = {"x": parts("data/x", overwrite=True)}
+    project = merged(make_project, entries, gives({"a": "0"}), gives({"a": "1"}))
+    raw, link = project.write("data/raw.txt", "raw"), project.data / "x/a.txt"
+    link.unlink()
+    link.symlink_to(raw)
+    assert promote(project)[0] == {"x"}
+    assert (raw.read_text(), link.read_text()) == ("raw", "1")
+
+
+def test_a_folder_is_judged_without_the_copies_in_it_that_stay_behind(make_project):
+    entries = {name: text(f"data/x/{name}.txt") for name in "ab"}
+    project = make_project(entries | {"x": parts("data/x"), "y": text("data/y.txt")})
+    project.write("data/x/b.txt", "real")
+    project.switch("dev")
+    project.save("b", "fake")
+    project.set_nodes(gives("1", "a") + ', node(lambda p: p["b"](), "x", "y")')
+    project.cli("build")
+    leave(project)
+    assert promote(project, "--dryrun")[0] == promote(project)[0] == {"a"}
 
 
 def test_a_file_inside_a_folder_that_another_node_reads(make_project):
@@ -301,6 +389,7 @@ def test_outputs_whose_paths_were_swapped_are_not_taken_for_each_other(make_proj
         make_project, entries, gives((*"00",), [*"ab"]), gives((*"ab",), [*"ab"])
     )
     project.set_catalog({"a": entries["b"], "b": entries["a"]})
+    project.commit()
     assert promote(project)[0] == set()
 
 
@@ -365,6 +454,7 @@ def test_a_killed_promotion_shows_nothing_half_written_and_is_completed(
     old, new = ({"a": "0", "b": "0"}, "0", "0"), ({"a": "1", "b": "1"}, "1", "1")
     project = merged(make_project, entries, gives(old, [*"pvx"]), gives(new, [*"pvx"]))
     project.write("src/demo/settings.py", project.read("src/demo/settings.py") + DYING)
+    project.commit()
 
     project.kedro(
         "branch", "promote", "dev", code=-signal.SIGKILL, env={"LAST": str(last)}

@@ -68,7 +68,9 @@ class Steelcap:
     @hook_impl(tryfirst=True)
     def before_pipeline_run(self, pipeline: Pipeline, catalog: DataCatalog) -> None:
         from kedro_steelcap.branches import runs
+        from kedro_steelcap.steps import nodes
 
+        nodes.check(pipeline)
         runs.start(pipeline, catalog)
 
     @hook_impl(specname="before_pipeline_run", trylast=True)
@@ -81,13 +83,15 @@ class Steelcap:
 
     @hook_impl(hookwrapper=True)
     def before_node_run(
-        self, node: Node, catalog: DataCatalog
+        self, node: Node, catalog: DataCatalog, run_id: str
     ) -> Generator[None, Any, None]:
         from kedro_steelcap.branches import runs
+        from kedro_steelcap.steps import nodes
 
         outcome = yield
         if outcome.excinfo is None:
             runs.note_replaced_inputs(node, catalog, outcome.get_result())
+            nodes.announce(node, catalog, run_id)
 
     @hook_impl(trylast=True)
     def after_node_run(

@@ -122,6 +122,11 @@ def at_version(dataset: AnyDataset, version: Version) -> AnyDataset:
     return altered(dataset, _version=version)
 
 
+def set_version(dataset: Dataset, version: Version) -> None:
+    """A catalog fixes its save version when it is made."""
+    vars(dataset)["_version"] = version
+
+
 def reading_as(
     dataset: Any, version: Callable[[], str], path: Callable[[], PurePath]
 ) -> Dataset:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from kedro.io import CachedDataset, MemoryDataset, SharedMemoryDataset
@@ -17,6 +17,7 @@ from kedro_steelcap.branches.overlays.partitions import (
     IncrementalOverlay,
     PartitionOverlay,
 )
+from kedro_steelcap.branches.overlays.steps import StepOverlay
 from kedro_steelcap.branches.overlays.tables import QueryOverlay, TableOverlay
 from kedro_steelcap.branches.overlays.versions import VersionedOverlay
 from kedro_steelcap.branches.view import View
@@ -28,6 +29,7 @@ from kedro_steelcap.storage.families import Files, Private, Refused
 from kedro_steelcap.storage.partitions import Partitions
 from kedro_steelcap.storage.places import paths_in, split_wildcard
 from kedro_steelcap.storage.recipes import Recipe, dig
+from kedro_steelcap.storage.step_dataset import StepDataset
 from kedro_steelcap.storage.tables import SqlQueries, Tables
 from kedro_steelcap.storage.twins import Twin
 
@@ -102,6 +104,8 @@ def _cached_recipe(outer: Recipe) -> Recipe | None:
 
 
 def _overlay(name: str, view: View, twin: Twin) -> Overlay | None:
+    if isinstance(twin.dataset, StepDataset):
+        return StepOverlay(name, view, twin)
     family, doubt = classify(twin.recipe, view.options.families)
     if isinstance(family, Private):
         return None
@@ -133,7 +137,7 @@ def _file_overlay(
     if reason := why_unusable(location):
         return Guard(name, view, twin, Refused(reason))
     view.atlas.add(location)
-    kind = FileOverlay
+    kind: Callable[..., FileOverlay] = FileOverlay
     if isinstance(family, Partitions):
         kind = IncrementalOverlay if family.incremental else PartitionOverlay
     elif kedro_private.version_of(twin.dataset):

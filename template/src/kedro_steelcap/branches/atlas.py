@@ -11,6 +11,7 @@ from kedro_steelcap.storage.addresses import locate
 from kedro_steelcap.storage.families import Family
 from kedro_steelcap.storage.locations import Location, Parts, folded, overlaps
 from kedro_steelcap.storage.places import class_name, paths_in, split_wildcard
+from kedro_steelcap.storage.step_dataset import is_step_entry
 
 _PLACEHOLDER = re.compile(r"\{.*?\}")
 
@@ -23,6 +24,8 @@ class Atlas:
         """Every folder above an entry."""
         self._templates: list[Location] = []
         """The paths of factory patterns, with `*` for each placeholder."""
+        self._step_roots: list[Location] = []
+        """Kept for their credentials; a step's files are placed one by one."""
 
     def locations_of(self, name: str, config: Mapping[str, Any]) -> list[Location]:
         kind = config.get("type")
@@ -35,6 +38,8 @@ class Atlas:
         return [found for path in paths if (found := locate(path, config))]
 
     def declare(self, name: str, config: Mapping[str, Any]) -> None:
+        if is_step_entry(config) and (root := locate(str(config.get("root")), config)):
+            self._step_roots.append(root)
         for location in self.locations_of(name, config):
             if "{" in name and "{" in location.url:
                 self._templates += map(_as_template, {location, location.fixed})
@@ -95,7 +100,7 @@ class Atlas:
         """Reach a place as the catalog reaches the nearest one in the same store."""
         known = [
             entry
-            for entry in (*self._entries.values(), *self._templates)
+            for entry in (*self._entries.values(), *self._templates, *self._step_roots)
             if entry.store == location.store and entry.options
         ]
         if not known:

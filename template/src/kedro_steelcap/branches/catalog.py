@@ -23,6 +23,7 @@ from kedro_steelcap.errors import SettingsError, SteelcapError, StoreError
 from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.options import Options
 from kedro_steelcap.storage.recipes import Recipe
+from kedro_steelcap.storage.step_dataset import keeping_version
 
 if TYPE_CHECKING:
     _Base = DataCatalog
@@ -46,7 +47,10 @@ class BranchCatalog(_Base):
     def from_config(
         cls, catalog: Any, credentials: Any = None, *args: Any, **kwargs: Any
     ) -> DataCatalog:
-        cls.steelcap.declare(catalog or {}, credentials or {})
+        catalog = {
+            name: keeping_version(entry) for name, entry in (catalog or {}).items()
+        }
+        cls.steelcap.declare(catalog, credentials or {})
         return super().from_config(catalog, credentials, *args, **kwargs)
 
     def __setitem__(self, key: str, value: Any) -> None:
@@ -120,8 +124,7 @@ def isolate_catalogs(context: KedroContext, options: Options, hook: object) -> N
             catalog_class: type = DataCatalog, origin: Origin = origin, **kwargs: Any
         ) -> Any:
             project = str(kedro_project.PACKAGE_NAME)
-            store = options.store or _data_root(context)
-            view = View(origin, project, store)
+            view = View(origin, project, _data_root(context))
             view.run_settings = {
                 "env": context.env,
                 "conf_source": str(context.config_loader.conf_source),

@@ -102,6 +102,16 @@ def signature(project: Path) -> dict[str, Any]:
     return found
 
 
+def has_edits(project: Path) -> bool:
+    """Whether code or config differs from the commit. A new notebook is neither yet."""
+    patterns = ("*.py", "*.yml", "*.yaml", "*.ipynb")
+    try:
+        status = run_git(project, "status", "--porcelain", "-uall", "--", *patterns)
+    except GitError:
+        return False
+    return any(not re.match(r"\?\? .*\.ipynb", line) for line in status.splitlines())
+
+
 def _branch_in_rebase(git_dir: Path) -> str | None:
     for folder in ("rebase-merge", "rebase-apply"):
         file = git_dir / folder / "head-name"

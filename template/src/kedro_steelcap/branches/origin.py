@@ -12,6 +12,8 @@ from kedro_steelcap.branches.git import Checkout, inspect_checkout
 from kedro_steelcap.errors import RefusedError
 from kedro_steelcap.options import Options
 
+_RELOAD = "Reload it (%reload_kedro in a notebook)."
+
 
 class Origin:
     def __init__(self, options: Options, project_path: Path) -> None:
@@ -28,12 +30,11 @@ class Origin:
         other.branch = Branch(own, Reach.NOWHERE, "this catalog only reads")
         return other
 
-    def check_not_switched(self, outcome: str) -> None:
+    def check_not_switched(self, outcome: str, way_out: str = _RELOAD) -> None:
         if (now := self._detect()) != self.branch:
             raise RefusedError(
                 f"{outcome}: this session was opened on {self.label(self.branch)}, and "
-                f"the project is now on {self.label(now)}. "
-                "Reload it (%reload_kedro in a notebook)."
+                f"the project is now on {self.label(now)}. {way_out}"
             )
 
     def label(self, branch: Branch) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from kedro.io import DatasetError
 from kedro.io.core import is_parameter
 
+from kedro_steelcap.branches import outside
 from kedro_steelcap.branches.adopt import is_in_memory
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.sightings import Sighting
@@ -31,6 +32,8 @@ def sight(
     on_trunk: bool = False,
 ) -> Sighting:
     with store_errors("look at", f"'{name}'"):
+        if file := outside.file_named(catalog, name):
+            return outside.sight(catalog.steelcap, file, on_trunk)
         if overlay := catalog.overlay(name, version):
             return overlay.sight(on_trunk)
         is_memory = is_in_memory(catalog[name])

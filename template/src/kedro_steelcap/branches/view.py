@@ -14,6 +14,7 @@ from kedro_steelcap.branches.index import Index
 from kedro_steelcap.branches.origin import Origin
 from kedro_steelcap.branches.slots import FileSlot
 from kedro_steelcap.errors import RefusedError, SettingsError
+from kedro_steelcap.lineage.provenance import Source
 from kedro_steelcap.storage.addresses import locate
 from kedro_steelcap.storage.locations import Location
 
@@ -23,13 +24,14 @@ STORE_CREDENTIALS = "steelcap_store"
 class View:
     """Travels with the catalog, into workers too."""
 
-    def __init__(self, origin: Origin, project: str, store: str) -> None:
+    def __init__(self, origin: Origin, project: str, data_root: str) -> None:
         self.origin = origin
         self.options = origin.options
         self.project_path = origin.project_path
         self.branch = origin.branch
         self.label = origin.label(origin.branch)
         self.project = project
+        self.data_root = data_root
         self.atlas = Atlas(self.options.families)
         self.table_entries: list[dict[str, Any]] = []
         self.running = False
@@ -37,10 +39,11 @@ class View:
         """What it takes to make this catalog again."""
         self.replaced_inputs: dict[str, set[str]] = {}
         """By node, the inputs that other hooks gave it in place of the catalog's."""
+        self.unseen_inputs: dict[str, dict[str, Source]] = {}
+        """The nodes that went by more than was fingerprinted, and what they loaded."""
         self.recorder: Any = None
         """The run's, which says how each output was made."""
         self._signature: dict[str, Any] | None = None
-        self._store_path = store
         self._store_credentials: Mapping[str, Any] | None = None
 
     def declare(
@@ -56,7 +59,7 @@ class View:
 
     @cached_property
     def index(self) -> Index:
-        path = self._store_path
+        path = self.options.store or self.data_root
         store = locate(
             path, {"credentials": self._store_credentials}, self.project_path
         )
@@ -67,6 +70,13 @@ class View:
         if self._store_credentials is None:
             store = self.atlas.with_credentials(store)
         return Index(store, self.project)
+
+    def reaching(self, place: Location) -> Location:
+        """With the credentials that the catalog or the store has for its bucket."""
+        known = self.atlas.with_credentials(place)
+        if not known.options and self.index.store.store == place.store:
+            return replace(place, options=self.index.store.options)
+        return known
 
     @property
     def branch_name(self) -> str | None:

@@ -1,1 +1,5 @@
 """Running only what changed, and saying how each dataset was made."""
+
+from kedro_steelcap.build.fingerprints import parameters_in
+
+__all__ = ["parameters_in"]

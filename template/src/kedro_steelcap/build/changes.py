@@ -8,6 +8,8 @@ from kedro_steelcap.build.fingerprints import ORDER, TYPE
 from kedro_steelcap.code.fingerprints import CALL
 from kedro_steelcap.lineage.provenance import Parameter, Source, Step
 
+_NAMED_IN_FULL = ("module", "notebook", "variable")
+
 
 def between(
     old: Step,
@@ -35,7 +37,7 @@ def _code(old: dict[str, str], new: dict[str, str], function: str) -> list[str]:
         if kind == "library":
             reasons.append(f"`{name}` {old[label]} → {new[label]}")
             continue
-        short = name if kind == "module" else name.rpartition(".")[2]
+        short = name if kind in _NAMED_IN_FULL else name.rpartition(".")[2]
         kind = "helper" if kind == "function" and short != function else kind
         reasons.append(f"{kind} `{short}` changed")
     if not reasons and old != new:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -18,6 +19,8 @@ from kedro_steelcap.code.fingerprints import Fingerprinter
 from kedro_steelcap.lineage.provenance import Parameter, digest
 from kedro_steelcap.storage.places import split_wildcard
 from kedro_steelcap.storage.recipes import PATH_KEYS, Recipe
+from kedro_steelcap.storage.step_dataset import StepDataset
+from kedro_steelcap.storage.step_layout import AUTO
 from kedro_steelcap.storage.verdicts import verdict_name
 
 ORDER = "/order"
@@ -36,6 +39,10 @@ def is_stored(catalog: BranchCatalog, name: str) -> bool:
 
 def is_pickle(catalog: BranchCatalog, name: str) -> bool:
     recipe = _recipe(catalog, name)
+    if issubclass(recipe.kind, StepDataset):
+        method = recipe.get("method") or AUTO
+        named = (recipe.get("file_name") or AUTO) if method == AUTO else method
+        return bool(re.search(f"pkl|pickle|joblib|{AUTO}", str(named), re.IGNORECASE))
     return "Pickle" in f"{recipe.kind.__mro__} {recipe.get('dataset')}"
 
 
@@ -102,6 +109,12 @@ def parameters_of(
         yield from leaves(key, catalog[name].load())
     except DatasetError:
         yield key, (UNKNOWN, None)
+
+
+def parameters_in(catalog: BranchCatalog, name: str) -> dict[str, Parameter]:
+    """Outside a run."""
+    fingerprinter = Fingerprinter(catalog.steelcap.project_path)
+    return dict(parameters_of(catalog, name, fingerprinter))
 
 
 def _fields_of(value: Any) -> dict[str, Any] | None:

@@ -148,7 +148,9 @@ class Planner:
         is_used = any(plain(name) in self._consumed for name in account.outputs)
         if not (self.stored_outputs(node) or is_used):
             yield "it has no stored output"
-        if opaque := account.code.opaque:
+        if account.code.why_opaque:
+            yield account.code.why_opaque
+        elif opaque := account.code.opaque:
             kind, _, name = opaque.partition(" ")
             what = (
                 f"{kind} `{name.rpartition('.')[2]}`"
@@ -183,6 +185,8 @@ class Planner:
             return f"`{output}` cannot be fingerprinted"
         if found.record is None or found.record.made is None:
             return f"`{output}` has no record of how it was made"
+        if found.record.node is None:
+            return f"`{output}` was saved by hand"
         if found.altered:
             return f"`{output}` was altered after it was saved"
         # The key is the node's, so it does not tell its outputs apart.

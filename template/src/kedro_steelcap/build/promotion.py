@@ -13,18 +13,16 @@ from kedro.pipeline.node import Node
 
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.copies import Copy, copy_of
+from kedro_steelcap.branches.git import has_edits
 from kedro_steelcap.branches.holdings.base import NO_NODE
-from kedro_steelcap.branches.overlays.files import FileOverlay
 from kedro_steelcap.branches.overlays.partitions import IncrementalOverlay
 from kedro_steelcap.branches.overlays.tables import TableOverlay
-from kedro_steelcap.branches.sightings import Sighting
-from kedro_steelcap.branches.status import sight_or_error
-from kedro_steelcap.build.planner import Planner
+from kedro_steelcap.build.supposing import Supposing
 from kedro_steelcap.build.units import Unit
 from kedro_steelcap.errors import store_errors
 from kedro_steelcap.lineage.provenance import Made, Source
 from kedro_steelcap.lineage.record import Record
-from kedro_steelcap.storage.locations import Location, meet
+from kedro_steelcap.storage.locations import meet
 from kedro_steelcap.transcoding import plain
 
 UP_TO_DATE = "the trunk's is up to date"
@@ -42,77 +40,57 @@ class Outcome:
     promoted: list[Taken] = field(default_factory=list)
     left: dict[str, str] = field(default_factory=dict)
     """By dataset, the reason."""
-    to_build: int = 0
-    """The nodes that a build may still run."""
+    unbuilt: set[Unit] = field(default_factory=set)
+    """What a build may still run."""
 
-
-class _Supposing(Planner):
-    """Plans for the trunk as if some of the branch's copies were its own."""
-
-    def __init__(
-        self, nodes: list[Node], trunk: BranchCatalog, branch: BranchCatalog
-    ) -> None:
-        super().__init__(nodes, trunk)
-        self._branch = branch
-        self.supposed: dict[Location | None, Sighting] = {}
-        """By place, as several entries may have one."""
-
-    def place(self, name: str) -> Location | None:
-        overlay = self._catalog.overlay(name)
-        if isinstance(overlay, FileOverlay) and overlay.shows_all():
-            return overlay.location
-        return None
-
-    def sighting(self, name: str) -> Sighting:
-        if (place := self.place(name)) is None:
-            return super().sighting(name)
-        if place in self.supposed:
-            return self.supposed[place]
-        is_entangled = self._catalog.steelcap.slots(place)[1].entangled
-        if is_entangled and any(meet(place, p) for p in filter(None, self.supposed)):
-            return replace(sight_or_error(self._branch, name), reads="trunk")
-        return super().sighting(name)
+    @property
+    def to_build(self) -> int:
+        return sum(len(unit.nodes) for unit in self.unbuilt)
 
 
 class Promotion:
     def __init__(
         self, nodes: list[Node], trunk: BranchCatalog, branch: BranchCatalog
     ) -> None:
-        self._trunk, self._branch = trunk, branch
-        self._planner = _Supposing(nodes, trunk, branch)
+        self._trunk = trunk
+        self._planner = Supposing(nodes, trunk, branch)
         self._copies: dict[str, Copy] = {}
         self._unreadable: dict[str, str] = {}
-        for node in nodes:
-            for name in self._planner.stored_outputs(node.name):
-                self._find_copy(name)
+        outputs = (n for node in nodes for n in self._planner.stored_outputs(node.name))
+        for name in outputs:
+            try:
+                with store_errors("look at", f"'{name}'"):
+                    if copy := copy_of(branch.overlay(name), trunk.overlay(name)):
+                        self._copies[name] = copy
+            except DatasetError as error:
+                self._unreadable[name] = " ".join(str(error).split())
+        self._has_edits = has_edits(trunk.steelcap.project_path)
 
     def carry_out(self, dryrun: bool, records: Iterable[Record]) -> Outcome:
         """`records` are all the branch's, so that none goes unmentioned."""
-        # Where a node gives other bytes each time, the branch's later results follow
-        # only from its own, so it can pay to replace data that is up to date.
-        sparing, eager = self._walk(eager=False), self._walk(eager=True)
-        is_eager = eager.to_build < sparing.to_build
-        if dryrun:
-            outcome = eager if is_eager else sparing
-        else:
-            outcome = self._walk(is_eager, for_real=True)
+        outcome = self._walk(self._worth_replacing(), for_real=not dryrun)
         known = {taken.name for taken in outcome.promoted} | outcome.left.keys()
         for record in records:
             if record.dataset not in known:
                 outcome.left[record.dataset] = self._why_no_candidate(record)
         return outcome
 
-    def _find_copy(self, name: str) -> None:
-        theirs, trunks = self._branch.overlay(name), self._trunk.overlay(name)
-        if isinstance(theirs, FileOverlay) and isinstance(trunks, FileOverlay):
-            try:
-                with store_errors("look at", f"'{name}'"):
-                    if copy := copy_of(theirs, trunks):
-                        self._copies[name] = copy
-            except DatasetError as error:
-                self._unreadable[name] = " ".join(str(error).split())
+    def _worth_replacing(self) -> set[Unit]:
+        """Of those that are up to date on the trunk.
 
-    def _walk(self, eager: bool, for_real: bool = False) -> Outcome:
+        Where a node gives other bytes each time, the branch's later results follow
+        only from its own.
+        """
+        units = self._planner.units
+        sparing = self._walk(set())
+        wanted = sparing.unbuilt - self._walk(set(units)).unbuilt
+        for unit in reversed(units):
+            if unit in wanted:
+                wanted |= unit.parents
+        pays = wanted and self._walk(wanted).to_build < sparing.to_build
+        return wanted if pays else set()
+
+    def _walk(self, replacing: set[Unit], for_real: bool = False) -> Outcome:
         planner, outcome = self._planner, Outcome(left=dict(self._unreadable))
         planner.supposed = {}
         if for_real:
@@ -122,27 +100,24 @@ class Promotion:
             outputs = (n for node in unit.nodes for n in planner.stored_outputs(node))
             copies = {n: self._copies[n] for n in outputs if n in self._copies}
             pending = [name for name, units in unit.after.items() if units & unsettled]
-            is_fresh = not (pending or planner.reasons(unit, ()))
-            if is_fresh and not (eager and self._differ(copies)):
-                left = dict.fromkeys(copies, UP_TO_DATE)
-            else:
-                left = self._objections(unit, copies, pending)
-            if copies and not left:
-                outcome.promoted += self._take(copies, for_real)
-            elif is_fresh:
-                outcome.left |= dict.fromkeys(left, UP_TO_DATE)
-            else:
+            left = self._objections(unit, copies, pending) if copies else {}
+            if not (pending or planner.reasons(unit, ())):
+                if left or unit not in replacing or not self._differ(copies):
+                    outcome.left |= {n: left.get(n, UP_TO_DATE) for n in copies}
+                    continue
+            elif left or not copies:
                 outcome.left |= left
-                outcome.to_build += len(unit.nodes)
+                outcome.unbuilt.add(unit)
                 # What runs in every build would otherwise hold back all that follows.
                 if pending or not planner.is_only_in_doubt(unit):
                     unsettled.add(unit)
+                continue
+            outcome.promoted += self._take(copies, for_real)
         return outcome
 
     def _differ(self, copies: dict[str, Copy]) -> bool:
         return any(
-            not copy.obstacle()
-            and copy.as_promoted().content != self._planner.sighting(name).content
+            copy.as_promoted().content != self._planner.sighting(name).content
             for name, copy in copies.items()
         )
 
@@ -150,26 +125,35 @@ class Promotion:
         self, unit: Unit, copies: dict[str, Copy], pending: list[str]
     ) -> dict[str, str]:
         """By dataset. Nodes that run together are promoted together."""
-        planner = self._planner
         own = {n: reason for n, copy in copies.items() if (reason := copy.obstacle())}
         if own:
             shared = f"it is made together with `{next(iter(own))}`"
-        elif any(planner.nodes[node].confirms for node in unit.nodes):
-            shared = "its node moves a checkpoint"
         else:
-            before = planner.supposed
-            planner.supposed = before | self._as_promoted(copies)
-            reasons = planner.reasons(unit, pending) if copies else {}
-            planner.supposed = before
-            shared = "; ".join(
-                dict.fromkeys(reason for each in reasons.values() for reason in each)
-                or [f"`{name}` has to be built first" for name in pending]
-            )
+            shared = self._fault(unit, copies) or self._mismatch(unit, copies, pending)
         return {name: own.get(name, shared) for name in copies} if shared else {}
 
-    def _as_promoted(self, copies: dict[str, Copy]) -> dict[Location | None, Sighting]:
-        place = self._planner.place
-        return {place(name): copy.as_promoted() for name, copy in copies.items()}
+    def _fault(self, unit: Unit, copies: dict[str, Copy]) -> str:
+        """What rules a unit out, whatever its records say."""
+        planner, ledger = self._planner, self._planner.ledger
+        if any(planner.nodes[node].confirms for node in unit.nodes):
+            return "its node moves a checkpoint"
+        written = list(filter(None, map(planner.place, copies)))
+        for name in (n for node in unit.nodes for n in ledger.accounts[node].inputs):
+            # Two entries at one path, as for an upsert: a copy would vouch for itself.
+            read = plain(name) not in ledger.producers and planner.place(name)
+            if read and any(meet(read, place) for place in written):
+                return f"it builds on its own earlier data, through `{name}`"
+        if self._has_edits and any(copy.record.dirty for copy in copies.values()):
+            return "it was made with uncommitted edits, and this checkout has some too"
+        return ""
+
+    def _mismatch(self, unit: Unit, copies: dict[str, Copy], pending: list[str]) -> str:
+        with self._planner.trying(copies):
+            found = self._planner.reasons(unit, pending)
+        reasons = dict.fromkeys(reason for each in found.values() for reason in each)
+        if reasons:
+            return f"on the trunk it would be stale: {'; '.join(reasons)}"
+        return "; ".join(f"`{name}` has to be built first" for name in pending)
 
     def _take(self, copies: dict[str, Copy], for_real: bool) -> list[Taken]:
         planner, taken = self._planner, []
@@ -183,7 +167,7 @@ class Promotion:
             place = self._trunk.steelcap.shorten(planner.place(name))
             taken.append(Taken(name, place, version))
         if not for_real:
-            planner.supposed |= self._as_promoted(copies)
+            planner.suppose(copies)
         return taken
 
     def _made_on_trunk(self, record: Record) -> Made:
@@ -208,8 +192,6 @@ class Promotion:
             return NO_NODE
         if name not in self._trunk:
             return "the trunk's catalog has no such entry"
-        if not self._planner.ledger.is_stored(name):
-            return "no node of this pipeline makes it"
         overlay = self._trunk.overlay(name)
         if isinstance(overlay, IncrementalOverlay):
             return "it is a checkpoint"

@@ -13,6 +13,7 @@ from kedro.pipeline.node import Node
 from kedro_steelcap.branches.catalog import BranchCatalog, require_isolated
 from kedro_steelcap.branches.status import sight
 from kedro_steelcap.build.ledger import Ledger
+from kedro_steelcap.code.fingerprints import Fingerprinter
 from kedro_steelcap.lineage.provenance import Made, Source
 from kedro_steelcap.lineage.record import now
 
@@ -36,6 +37,11 @@ class Recorder:
             if self.ledger.is_stored(name)
         }
 
+    def has_same_code(self, node: Node, catalog: BranchCatalog) -> bool:
+        account = self.ledger.accounts.get(node.name)
+        now = Fingerprinter(catalog.steelcap.project_path).of(node.func)
+        return account is None or account.code.parts == now.parts
+
     def made(self, node: str, catalog: BranchCatalog, run_id: str | None) -> Made:
         def source_of(name: str) -> Source:
             if name not in self._sources:
@@ -43,8 +49,10 @@ class Recorder:
             return self._sources[name]
 
         # What another hook hands a node is not the catalog's, and has no fingerprint.
-        self._keys.update(dict.fromkeys(list(catalog.steelcap.replaced_inputs)))
-        return self.ledger.made(node, source_of, self._keys)
+        view = catalog.steelcap
+        self._keys.update(dict.fromkeys([*view.replaced_inputs, *view.unseen_inputs]))
+        made = self.ledger.made(node, source_of, self._keys)
+        return made.with_inputs(view.unseen_inputs.get(node, {}))
 
     def _made_in_this_run(
         self, name: str, catalog: BranchCatalog, run_id: str | None

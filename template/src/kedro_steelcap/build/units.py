@@ -12,6 +12,7 @@ from kedro.io import CachedDataset
 
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.overlays.files import FileOverlay
+from kedro_steelcap.branches.overlays.steps import StepOverlay
 from kedro_steelcap.build.ledger import Ledger
 from kedro_steelcap.storage.locations import overlaps
 from kedro_steelcap.transcoding import plain
@@ -109,7 +110,7 @@ def _writers(ledger: Ledger, catalog: BranchCatalog) -> dict[str, set[str]]:
     for name in ledger.settings:
         if producer := ledger.producers.get(plain(name)):
             writers[name] = {producer}
-        if isinstance(overlay := catalog.overlay(name), FileOverlay):
+        if isinstance(overlay := catalog.overlay(name), FileOverlay | StepOverlay):
             places[name] = overlay.slots()[1]
     written = defaultdict(list)
     for name in writers.keys() & places.keys():

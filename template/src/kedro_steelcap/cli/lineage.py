@@ -39,6 +39,7 @@ def lineage(
     as_json: bool,
 ) -> None:
     """Show how a dataset was made, or how all were."""
+    from kedro_steelcap.branches import outside
     from kedro_steelcap.branches.status import dataset_names
     from kedro_steelcap.build.graph import Graph
     from kedro_steelcap.cli.project import opened
@@ -46,7 +47,8 @@ def lineage(
     with opened(env, params) as project:
         view = project.catalog.steelcap
         names = dataset_names(project.catalog, project.used)
-        if dataset is not None and dataset not in project.catalog:
+        names += outside.last_saved(view)
+        if dataset is not None and not (dataset in names or dataset in project.catalog):
             raise NodeError(_not_stored(dataset, names, project.used))
         graph = Graph(project.catalog)
         graph.add(names if dataset is None else [dataset])

@@ -14,15 +14,18 @@ import typing
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
 from kedro_steelcap.code import libraries
+from kedro_steelcap.code.cells import Cells
+from kedro_steelcap.code.notebooks import Notebook
 from kedro_steelcap.code.sources import cell_content, is_project_function
 from kedro_steelcap.code.syntax import Syntax, names_used
 from kedro_steelcap.code.unimported import Reach, absolute
-from kedro_steelcap.code.values import Describer, is_projects
+from kedro_steelcap.code.values import Describer, OpaqueError, is_projects
 
 CALL = "call"
 """The part for how the node holds its function: a lambda, a closure, a partial."""
@@ -42,12 +45,14 @@ class Code:
     """The part that could not be fingerprinted, if any."""
     stateful: frozenset[str] = frozenset()
     """The parts that are random generators, which each use moves on."""
+    why_opaque: str | None = None
 
 
 @dataclass
 class _Part:
     label: str
     hash: str | None = None
+    why_none: str = ""
     uses: dict[object, _Part] = field(default_factory=dict)
     subject: object = None
     """Held, so that its id is not given to another."""
@@ -79,6 +84,8 @@ class Fingerprinter(Describer):
             self.restart()
             try:
                 self._current.hash = hash_of_text(repr(describe()))
+            except OpaqueError as error:
+                self._current.why_none = str(error)
             except Exception:
                 continue
         reached, seen = [root], {id(root)}
@@ -95,6 +102,7 @@ class Fingerprinter(Describer):
             frozenset(
                 p.label for p in reached if type(p.subject).__name__ in _GENERATORS
             ),
+            next((part.why_none for part in reached if part.why_none), None),
         )
 
     def _part(
@@ -125,6 +133,26 @@ class Fingerprinter(Describer):
         return self._part(
             id(value), label, value, lambda: self._everything(vars(value))
         )
+
+    def _compound(self, value: Any) -> object:
+        if not isinstance(value, Notebook):
+            return super()._compound(value)
+        label = f"notebook {value.path.name}"
+        variables = [
+            self._part(
+                (id(value), name),
+                f"variable {name}",
+                value,
+                partial(self.describe, given),
+            )
+            for name, given in sorted(value.variables.items())
+        ]
+        cells = self._part(id(value), label, value, lambda: self._cells(value))
+        return cells, variables, value.inputs, value.outputs
+
+    def _cells(self, notebook: Notebook) -> object:
+        cells = Cells(notebook)
+        return cells.text, self._unimported(cells.follow_imports, notebook.path.parent)
 
     def _everything(self, home: Home) -> object:
         package = f"{home.get('__name__')}."
@@ -268,8 +296,10 @@ class Fingerprinter(Describer):
                     return f"{statement.module}.{own}"
         return None
 
-    def _unimported(self, follow: Callable[[Reach], None]) -> object:
-        reach = Reach(self.syntax)
+    def _unimported(
+        self, follow: Callable[[Reach], None], beside: Path | None = None
+    ) -> object:
+        reach = Reach(self.syntax, beside)
         follow(reach)
         for label, text in reach.parts.items():
             self._known(label, hash_of_text(text))

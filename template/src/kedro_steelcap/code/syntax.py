@@ -40,8 +40,7 @@ class File:
         for node in _statements(tree):
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 self._nodes[node.name, first_line(node)].append(node)
-            if isinstance(body := getattr(node, "body", None), list):
-                body[:] = [each for each in body if not _is_prose(each)] or [ast.Pass()]
+            _drop_own_prose(node)
         if any(name == "<lambda>" for name, _ in self._codes):
             for each in ast.walk(tree):
                 if isinstance(each, ast.Lambda):
@@ -117,6 +116,16 @@ def _statements(node: ast.AST) -> Iterator[ast.AST]:
     for name in ("body", "orelse", "finalbody", "handlers", "cases"):
         for inner in getattr(node, name, ()):
             yield from _statements(inner)
+
+
+def drop_prose(tree: ast.AST) -> None:
+    for node in _statements(tree):
+        _drop_own_prose(node)
+
+
+def _drop_own_prose(node: ast.AST) -> None:
+    if isinstance(body := getattr(node, "body", None), list):
+        body[:] = [each for each in body if not _is_prose(each)] or [ast.Pass()]
 
 
 def _is_prose(statement: ast.AST) -> bool:

@@ -12,6 +12,7 @@ import importlib.util
 import sys
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import FunctionType
 
@@ -39,11 +40,12 @@ def absolute(name: str, level: int, package: str | None) -> str:
 
 
 class Reach:
-    def __init__(self, syntax: Syntax) -> None:
+    def __init__(self, syntax: Syntax, beside: Path | None = None) -> None:
+        """`beside` is a folder that is searched first, as a notebook's own is."""
         self.parts: dict[str, str] = {}
         self.libraries: set[str] = set()
         self._syntax = syntax
-        self._find = functools.cache(_find)
+        self._find = functools.cache(functools.partial(_find, beside=beside))
         self._done: set[tuple[str, str]] = set()
 
     def imported(
@@ -167,19 +169,23 @@ class Reach:
                 raise OpaqueError
 
 
-def _find(module: str) -> _Module | None:
+def _find(module: str, beside: Path | None = None) -> _Module | None:
     """One of the project's; `find_spec` would import the packages around it."""
     top, *below = module.split(".")
     try:
         spec = importlib.util.find_spec(top)
     except (ImportError, ValueError):
         return None
+    near = PathFinder.find_spec(top, [str(beside)]) if beside else None
+    # A mere folder does not hide a module of its name.
+    if near and (near.has_location or spec is None):
+        spec = near
     if spec is None:
         return None
     folders = tuple(map(Path, spec.submodule_search_locations or ()))
     file = Path(spec.origin) if spec.has_location and spec.origin else None
     where = file or (folders[0] / "__init__.py" if folders else None)
-    if where is None or not is_project_module(top, str(where)):
+    if where is None or not (spec is near or is_project_module(top, str(where))):
         return None
     for name in below:
         inside = tuple(folder / name for folder in folders if (folder / name).is_dir())

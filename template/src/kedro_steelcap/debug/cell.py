@@ -12,6 +12,7 @@ from typing import Any
 
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.code import scopes
+from kedro_steelcap.code.notebooks import Notebook, as_python, code_cells
 from kedro_steelcap.code.sources import definition_of
 from kedro_steelcap.debug import failures, inline, lookup
 from kedro_steelcap.debug.calls import Argument, Call, Loaded
@@ -51,6 +52,8 @@ def inputs_for(request: Request, catalog: Any) -> Inputs:
 
 def parts_for(request: Request, inputs: Inputs) -> list[str]:
     """Heading and imports, inputs, constants and helpers, the function, the call."""
+    if isinstance(notebook := inputs.node.func, Notebook):
+        return _notebook_parts(notebook, inputs, request.pdb)
     notes = []
     if request.inline:
         writer = _Writer(inputs, for_inline=True)
@@ -61,6 +64,27 @@ def parts_for(request: Request, inputs: Inputs) -> list[str]:
             return writer.inlined()
         notes.append(f"The function is kept, because {reason}.")
     return _Writer(inputs, notes=notes).with_call(request.pdb)
+
+
+def _notebook_parts(notebook: Notebook, inputs: Inputs, pdb: bool) -> list[str]:
+    """Its own cells, after one that makes `step` answer as it does in the node."""
+    remarks = [f"{n}: {text}" for n in inputs.node.inputs if (text := inputs.remark(n))]
+    source = f"This is a copy of {notebook.path.name}, and runs in that file's folder."
+    opening = [
+        *map(_comment, (*_heading(inputs), source, *remarks)),
+        "from kedro_steelcap import step",
+        "from kedro_steelcap.debug import reopen",
+        "",
+        f"step.reopen(reopen({_reopening(inputs)}))",
+        *([f"__file__ = {_text(str(notebook.path))}"] if notebook.is_script else []),
+        *(["%pdb on"] if pdb else []),
+    ]
+    sources = (cell.source.strip("\n") for cell in code_cells(notebook.document()))
+    # The magic puts them all in one cell, where a cell magic cannot stand as it is.
+    cells = (
+        as_python(s).rstrip() if s.lstrip().startswith("%%") else s for s in sources
+    )
+    return ["\n".join(opening), *cells]
 
 
 class _Writer:
@@ -196,7 +220,9 @@ class _Writer:
         imports = _tidy(transcript.imports)
         if transcript.postpones_annotations:
             imports.insert(0, "from __future__ import annotations")
-        heading = map(_comment, (*self._heading(), *self._notes, *transcript.notes))
+        heading = map(
+            _comment, (*_heading(self._inputs), *self._notes, *transcript.notes)
+        )
         parts = [
             "\n".join((*heading, *imports)),
             "\n".join(self._lines),
@@ -206,25 +232,29 @@ class _Writer:
         return list(filter(None, parts))
 
     def _opening(self) -> str:
-        inputs = self._inputs
-        arguments = [_text(inputs.node.name), "catalog"]
-        if inputs.found.shares_name:
-            arguments.append(f"pipeline={_text(inputs.found.pipeline)}")
-        if isinstance(inputs, FailedInputs):
-            arguments.append(f"failure={_text(inputs.failure.id)}")
         function = self._transcript.imported(reopen)
-        return f"{self._handle} = {function}({', '.join(arguments)})"
+        return f"{self._handle} = {function}({_reopening(self._inputs)})"
 
-    def _heading(self) -> list[str]:
-        inputs = self._inputs
-        if not isinstance(inputs, FailedInputs):
-            return [f"Node {inputs.node.name}. Running this saves nothing."]
-        failure = inputs.failure
-        time = datetime.fromisoformat(failure.time).astimezone()
-        return [
-            f"Node {failure.node} failed on {failure.branch} at {time:%Y-%m-%d %H:%M}:",
-            failure.error,
-        ]
+
+def _reopening(inputs: Inputs) -> str:
+    """The arguments of `reopen`."""
+    arguments = [_text(inputs.node.name), "catalog"]
+    if inputs.found.shares_name:
+        arguments.append(f"pipeline={_text(inputs.found.pipeline)}")
+    if isinstance(inputs, FailedInputs):
+        arguments.append(f"failure={_text(inputs.failure.id)}")
+    return ", ".join(arguments)
+
+
+def _heading(inputs: Inputs) -> list[str]:
+    if not isinstance(inputs, FailedInputs):
+        return [f"Node {inputs.node.name}. Running this saves nothing."]
+    failure = inputs.failure
+    time = datetime.fromisoformat(failure.time).astimezone()
+    return [
+        f"Node {failure.node} failed on {failure.branch} at {time:%Y-%m-%d %H:%M}:",
+        failure.error,
+    ]
 
 
 def _tidy(imports: set[str]) -> list[str]:

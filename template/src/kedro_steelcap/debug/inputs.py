@@ -49,7 +49,7 @@ class Inputs:
     def __init__(self, found: lookup.Found, catalog: Any) -> None:
         self.found = found
         self.node = found.node
-        self._catalog = catalog
+        self.catalog = catalog
         self._rebuilt: dict[str, MemoryDataset] = {}
 
     def load(self, name: str) -> Any:
@@ -73,7 +73,7 @@ class Inputs:
         return result
 
     def is_in_catalog(self, name: str) -> bool:
-        dataset = self._catalog.get(name)
+        dataset = self.catalog.get(name)
         return dataset is not None and (not is_in_memory(dataset) or dataset.exists())
 
     def remark(self, name: str) -> str | None:
@@ -86,7 +86,7 @@ class Inputs:
         return self.is_in_catalog(name)
 
     def _load_stored(self, name: str) -> Any:
-        return self._catalog.load(name)
+        return self.catalog.load(name)
 
     def _ancestors(self, name: str) -> list[Node]:
         """Those that the input needs, in an order in which they can run."""
@@ -115,7 +115,7 @@ class Inputs:
             [last] = deque(zip(*outputs.values(), strict=False), maxlen=1)
             outputs = dict(zip(outputs, last, strict=True))
         for name, value in outputs.items():
-            declared = self._catalog.get(name)
+            declared = self.catalog.get(name)
             is_shared = declared is not None and (
                 not is_in_memory(declared) or kedro_private.hands_out_its_own(declared)
             )
@@ -169,7 +169,7 @@ class FailedInputs(Inputs):
 
     def _load_stored(self, name: str) -> Any:
         kept = self.failure.inputs.get(name)
-        return self._catalog.load(name, version=kept and kept.version)
+        return self.catalog.load(name, version=kept and kept.version)
 
     def _is_at_hand(self, name: str) -> bool:
         kept = self.failure.inputs.get(name)
@@ -180,7 +180,7 @@ class FailedInputs(Inputs):
         if kept.stamp is None:
             return False
         try:
-            overlay = self._catalog.overlay(name, kept.version)
+            overlay = self.catalog.overlay(name, kept.version)
             return not overlay or overlay.stamp() != kept.stamp
         except SteelcapError:
             return True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 Parameter = tuple[str, bool | int | float | None]
@@ -49,6 +49,11 @@ class Made:
     """Of the dataset's own entry."""
     steps: list[Step] = field(default_factory=list)
     """The node and its nearest in-memory ancestors, to say what changed."""
+
+    def with_inputs(self, more: dict[str, Source]) -> Made:
+        """Which the node read by itself."""
+        first, *rest = self.steps
+        return replace(self, steps=[replace(first, inputs=first.inputs | more), *rest])
 
     def fields(self) -> dict[str, Any]:
         steps = [

@@ -13,6 +13,7 @@ from kedro_steelcap.lineage.provenance import Made
 
 FORMAT = 1
 MAX_BYTES = 1 << 20
+MAX_LEFTOVERS = 200
 
 _TEXT = ("dataset", "location", "project", "layout", "id", "time")
 _OPTIONAL_TEXT = (
@@ -26,10 +27,17 @@ _OPTIONAL_TEXT = (
     "stamp",
     "effect",
 )
-_MEASURES = {"dirty": bool, "size": int, "rows": int, "columns": list, "carries": list}
+_MEASURES = {
+    "dirty": bool,
+    "size": int,
+    "rows": int,
+    "columns": list,
+    "carries": list,
+    "leftovers": list,
+}
 # An unfinished mark holds the record before it, and must still fit.
 _DETAIL_BYTES = 400_000
-_FLAGS = ("partial", "by_hand", "inherited", "overridden", "leftovers")
+_FLAGS = ("partial", "by_hand", "inherited", "overridden")
 
 
 def now() -> str:
@@ -82,8 +90,8 @@ class Record:
     """The branch's name was given, and may never have been git's."""
     effect: str | None = None
     """What the save did to the data before it: the value of an `Effect`."""
-    leftovers: bool = False
-    """A branch's copy also holds files that this save did not write."""
+    leftovers: list[str] | None = None
+    """A branch's files that this save did not write, up to one over the limit."""
     commit: str | None = None
     dirty: bool | None = None
     author: str | None = None

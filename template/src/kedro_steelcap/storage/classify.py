@@ -9,9 +9,11 @@ from typing import Any
 
 from kedro.io import DatasetError
 
+from kedro_steelcap.storage import effects
 from kedro_steelcap.storage.families import Family, Files
 from kedro_steelcap.storage.places import other_places
 from kedro_steelcap.storage.recipes import PATH_KEYS, Recipe
+from kedro_steelcap.storage.step_formats import FunctionDataset
 from kedro_steelcap.storage.tables import UnseenTables
 from kedro_steelcap.storage.verdicts import VERDICTS, verdict_name
 
@@ -35,6 +37,8 @@ def classify(
     recipe: Recipe, registered: Mapping[type | str, Family]
 ) -> tuple[Family, str | None]:
     """The entry's family, and any doubt that its saves go only where that says."""
+    if recipe.kind is FunctionDataset:
+        return Files(effect=effects.of_engine, confined=True), None
     for ancestor in recipe.kind.__mro__:
         for given, family in registered.items():
             if is_named(ancestor, given):

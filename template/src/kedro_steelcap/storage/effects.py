@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from kedro_steelcap.storage.families import Arguments, Effect
+from kedro_steelcap.storage.families import Arguments, Effect, Files
 from kedro_steelcap.storage.recipes import dig
 
 
@@ -66,9 +66,11 @@ def clears(arguments: Arguments) -> bool:
     return bool(is_asked) or str(options.get("mode")).lower() == "overwrite"
 
 
-def only_creates(arguments: Arguments, is_spark: bool) -> bool:
+def only_creates(arguments: Arguments, family: Files) -> bool:
     """Whether a save fails where there is data, as Spark's does by default."""
-    mode = _save_args(arguments).get("mode") or ("error" if is_spark else "")
+    mode = _save_args(arguments).get("mode") or (
+        "error" if family.effect is of_spark else ""
+    )
     opening = str(dig(arguments, "fs_args.open_args_save.mode") or "")
     return str(mode).lower().startswith(("error", "default", "x")) or "x" in opening
 

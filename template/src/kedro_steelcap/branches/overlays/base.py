@@ -42,7 +42,8 @@ def log(message: str, *arguments: object) -> None:
 class Writer:
     """The node whose output is about to be saved."""
 
-    node: str
+    node: str | None
+    """None for a notebook that is run by hand."""
     run_id: str | None
     in_chunks: bool
     made: Made | None = None
@@ -177,6 +178,9 @@ class Overlay:
     def expect(self, writer: Writer | None) -> None:
         """Forget any save that was left open."""
         self.writer = writer
+
+    def renew_save_version(self) -> None:
+        """So that one session can save a versioned dataset again."""
 
     def finish_chunks(self) -> None:
         self.expect(None)

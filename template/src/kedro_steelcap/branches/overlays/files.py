@@ -22,6 +22,7 @@ from kedro_steelcap.branches.view import View
 from kedro_steelcap.code import pickles
 from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.lineage.content import content_of, stamp_of
+from kedro_steelcap.lineage.record import MAX_LEFTOVERS
 from kedro_steelcap.storage.families import Effect, Files
 from kedro_steelcap.storage.local import LocalLocation
 from kedro_steelcap.storage.locations import FileInfo, Location, Parts
@@ -41,11 +42,12 @@ class FileOverlay(RecordedOverlay):
         family: Files,
         location: Location,
         refusal: str | None = None,
+        slots: tuple[FileSlot | None, FileSlot] | None = None,
     ) -> None:
         super().__init__(name, view, trunk, refusal)
         self.family = family
         self.location = location
-        self._slots = view.slots(location)
+        self._slots = slots or view.slots(location)
         if own := self._slots[0]:
             self.move_to(self.arguments_at(own.data))
             if not self.refusal and not self._follows_its_path(own):
@@ -112,6 +114,7 @@ class FileOverlay(RecordedOverlay):
         is_small_pickle = (
             "Pickle" in self.trunk.recipe.kind.__name__ and size < pickles.MAX_BYTES
         )
+        old = [path for path, info in files.items() if self._before.get(path) == info]
         return super().measure(slot, data) | {
             "carries": pickles.names_in(data)
             if is_small_pickle and data is not None
@@ -119,7 +122,7 @@ class FileOverlay(RecordedOverlay):
             "content": content_of(self.view.project_path, (slot.data, files)),
             "stamp": stamp_of(files),
             "size": size,
-            "leftovers": any(self._before.get(p) == info for p, info in files.items()),
+            "leftovers": sorted(map("/".join, old))[: MAX_LEFTOVERS + 1] or None,
         }
 
     def own_arguments(self) -> Collection[str]:

@@ -53,7 +53,10 @@ class PartitionOverlay(FileOverlay):
 
     @property
     def merges_whole_files(self) -> bool:
-        return self.family.confined and self._effect_on(None) is Effect.REPLACE
+        # The trunk may have later versions of a partition than the branch's.
+        is_versioned = self._inner and self._inner[0].get("version") is not None
+        replaces = not is_versioned and self._effect_on(None) is Effect.REPLACE
+        return self.family.confined and replaces
 
     def own_arguments(self) -> Collection[str]:
         return ("path", "dataset", "checkpoint")

@@ -120,7 +120,7 @@ class RecordedOverlay(Overlay, abc.ABC):
             version=version,
             node=writer.node if writer else None,
             run_id=writer.run_id if writer else None,
-            by_hand=by_hand and writer is None,
+            by_hand=by_hand and not (writer and writer.node),
             effect=manner.effect.value,
             **view.sign(),
         )

@@ -93,6 +93,10 @@ class VersionedOverlay(FileOverlay):
         self._latest = None
         super().release()
 
+    def renew_save_version(self) -> None:
+        renewed = Version(self._requested.load, generate_timestamp())
+        kedro_private.set_version(self.own.dataset, renewed)
+
     def begin(self, data: Any) -> Save:
         requested = self._requested
         version = requested.save or generate_timestamp()

@@ -1,0 +1,55 @@
+"""Files that notebooks reach by keywords. No entry names one, so its path does."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from kedro.io import DatasetError
+
+from kedro_steelcap.branches.catalog import BranchCatalog
+from kedro_steelcap.branches.overlays.steps import StepOverlay, slots_of
+from kedro_steelcap.branches.sightings import Sighting, sight_files
+from kedro_steelcap.branches.view import View
+from kedro_steelcap.storage.addresses import locate
+from kedro_steelcap.storage.locations import Location
+from kedro_steelcap.storage.recipes import Recipe
+from kedro_steelcap.storage.step_dataset import StepDataset
+from kedro_steelcap.storage.step_layout import LAST
+from kedro_steelcap.storage.twins import Twin
+
+
+def file_named(catalog: BranchCatalog, name: str) -> Location | None:
+    # Not `in catalog`, which a factory for any name would satisfy.
+    if "/" not in name or name in catalog.keys():  # noqa: SIM118
+        return None
+    if (
+        pattern := catalog.config_resolver.match_dataset_pattern(name)
+    ) and "/" in pattern:
+        return None
+    file = locate(name, folder=catalog.steelcap.project_path)
+    return file and catalog.steelcap.reaching(file)
+
+
+def sight(view: View, file: Location, on_trunk: bool) -> Sighting:
+    own, trunk = slots_of(view, file)
+    return sight_files(None if on_trunk else own, trunk, view.project_path)
+
+
+def last_saved(view: View) -> list[str]:
+    """The last version of each that this branch or the trunk has saved."""
+    sides = {view.branch.name, view.options.trunk or ""} - {None}
+    entries = {entry for side in sides for entry in view.index.entries_of(str(side))}
+    names = []
+    for entry in sorted(entries):
+        if entry.kind == "step" and (folder := locate(entry.within)):
+            versions, _, file_name = entry.name.rpartition("/")
+            arguments = {
+                "root": entry.within,
+                "version": LAST if versions else None,
+                "file_name": file_name,
+                "credentials": dict(view.reaching(folder).options),
+            }
+            overlay = StepOverlay("", view, Twin(Recipe(StepDataset, arguments)))
+            with suppress(DatasetError):
+                names.append(view.shorten(overlay.find()[1]))
+    return names

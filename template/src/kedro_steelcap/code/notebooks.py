@@ -1,0 +1,113 @@
+"""A notebook or script as a node's function, and the cells in it."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+import tokenize
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kedro_steelcap.errors import NodeError, one_line
+
+SUFFIXES = (".ipynb", ".py")
+_CELL_START = re.compile(r"^(?=# ?%%)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Cell:
+    number: int
+    """Among all cells, from 1."""
+    source: str
+    tags: list[str]
+
+
+class Notebook:
+    """Its `inputs` and `outputs` are the names inside it, whatever the namespace."""
+
+    def __init__(
+        self,
+        places: list[Path],
+        inputs: list[str],
+        outputs: list[str],
+        variables: dict[str, Any],
+    ) -> None:
+        self._places = places
+        self.path = next(filter(Path.is_file, places), places[0])
+        self.inputs, self.outputs, self.variables = inputs, outputs, variables
+        self.__name__ = re.sub(r"[^\w-]+", "_", self.path.stem)
+
+    @property
+    def is_script(self) -> bool:
+        return self.path.suffix.lower() == ".py"
+
+    def document(self) -> dict[str, Any]:
+        """As a notebook file's JSON."""
+        if not self.path.is_file():
+            raise NodeError(
+                f"There is no notebook at {' or '.join(map(str, self._places))}. "
+                "Only those inside the project's package are in its wheel."
+            )
+        try:
+            document = _of_script(self.path) if self.is_script else _read(self.path)
+            code_cells(document)
+        except (OSError, ValueError, SyntaxError, LookupError, TypeError) as error:
+            advice = "" if self.is_script else " Open it in Jupyter and save it."
+            raise NodeError(
+                f"{self.path} cannot be read ({one_line(error)}).{advice}"
+            ) from error
+        return document
+
+
+def code_cells(document: dict[str, Any]) -> list[Cell]:
+    """Those that run."""
+    cells = [
+        Cell(number, "".join(cell["source"]), list(cell["metadata"].get("tags", ())))
+        for number, cell in enumerate(document["cells"], 1)
+        if cell["cell_type"] == "code"
+    ]
+    return [c for c in cells if c.source.strip() and "skip-execution" not in c.tags]
+
+
+def as_python(source: str) -> str:
+    """With IPython's magics as calls."""
+    if _is_python(source):
+        return source
+    from IPython.core.inputtransformer2 import TransformerManager
+
+    return str(TransformerManager().transform_cell(source))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    document = dict(json.loads(path.read_bytes()))
+    if document.get("nbformat") != 4:
+        raise ValueError("it is not in notebook format 4")
+    return document
+
+
+def _of_script(path: Path) -> dict[str, Any]:
+    with tokenize.open(path) as file:
+        text = file.read()
+    pieces = [piece for piece in _CELL_START.split(text) if piece]
+    cells: list[dict[str, Any]] = [
+        {
+            "cell_type": "code",
+            "execution_count": None,
+            "metadata": {},
+            "outputs": [],
+            "source": source,
+        }
+        # A `# %%` may also stand inside a function or a string.
+        for source in (pieces if all(map(_is_python, pieces)) else [text])
+    ]
+    return {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
+
+
+def _is_python(source: str) -> bool:
+    try:
+        ast.parse(source)
+    except (SyntaxError, ValueError):
+        return False
+    return True

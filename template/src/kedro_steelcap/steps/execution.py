@@ -1,0 +1,158 @@
+"""One run of a notebook as a node: its inputs in, its outputs out, and a copy kept."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import os
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from kedro.pipeline.node import Node
+from kedro.utils import find_kedro_project
+
+from kedro_steelcap.branches.catalog import BranchCatalog
+from kedro_steelcap.branches.names import slug
+from kedro_steelcap.code.notebooks import Notebook
+from kedro_steelcap.errors import NodeError, one_line
+from kedro_steelcap.private_folder import private_folder
+from kedro_steelcap.steps.exchange import VARIABLE, Exchange
+from kedro_steelcap.steps.kernel import Kernel
+from kedro_steelcap.steps.trail import Trail
+
+logger = logging.getLogger("kedro.steelcap")
+
+
+@dataclass(frozen=True)
+class Run:
+    node: Node
+    catalog: BranchCatalog
+    run_id: str | None
+
+    def trail(self) -> Trail:
+        """For the data that the notebook reaches by keywords."""
+        view = copy.copy(self.catalog.steelcap)
+        recorder, view.recorder = view.recorder, None
+        trail = Trail(view, self.node.name, self.run_id)
+        if recorder and self.node.name in recorder.ledger.accounts:
+            made = recorder.made(self.node.name, self.catalog, self.run_id)
+            trail.made = replace(made, key=None)
+        return trail
+
+    def variables(self) -> dict[str, str]:
+        """So that a session which the notebook opens is the run's."""
+        view = self.catalog.steelcap
+        found = {
+            "STEELCAP_BRANCH": view.branch_name,
+            "KEDRO_ENV": view.run_settings.get("env"),
+        }
+        return {name: value for name, value in found.items() if value}
+
+    def check_code(self) -> None:
+        """Unlike a function's, a notebook's code is read while the run goes on."""
+        view = self.catalog.steelcap
+        if view.recorder and not view.recorder.has_same_code(self.node, self.catalog):
+            view.origin.check_not_switched(f"'{self.node.name}' saved nothing")
+            view.unseen_inputs.setdefault(self.node.name, {})
+
+
+def execute(
+    notebook: Notebook, inputs: dict[str, Any], run: Run | None
+) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        exchange = Exchange(folder)
+        _hand_over(exchange, notebook, inputs, run)
+        kernel = Kernel(notebook.document(), exchange.folder)
+        env = {VARIABLE: folder, **(run.variables() if run else {})}
+        if run:
+            run.check_code()
+        try:
+            failure = kernel.run(notebook.path.parent, env, _opening(notebook))
+        finally:
+            kept = _keep(kernel, notebook, run)
+        if failure:
+            raise NodeError(
+                f"{notebook.path.name} failed in cell {kernel.cell}: {failure}\n{kept}"
+            )
+        if faults := _faults(exchange, notebook):
+            raise NodeError(" ".join([f"{notebook.path.name} ran, but", *faults]))
+        if run:
+            run.check_code()
+            sources = {n: exchange.get("sources", n) for n in exchange.names("sources")}
+            if exchange.has("node", "went by keywords"):
+                run.catalog.steelcap.unseen_inputs[run.node.name] = sources
+        return {name: _output(exchange, name) for name in notebook.outputs}
+
+
+def _hand_over(
+    exchange: Exchange, notebook: Notebook, inputs: dict[str, Any], run: Run | None
+) -> None:
+    for name, value in inputs.items():
+        exchange.put("inputs", name, value)
+    for name, value in notebook.variables.items():
+        exchange.put("variables", name, value)
+    exchange.put("node", "outputs", notebook.outputs)
+    exchange.put("node", "trail", run.trail() if run else None)
+    exchange.put("node", "project", _project(run))
+
+
+def _project(run: Run | None) -> Path:
+    if run:
+        return run.catalog.steelcap.project_path
+    return Path(find_kedro_project(Path.cwd()) or Path.cwd())
+
+
+def _opening(notebook: Notebook) -> str:
+    """What a script expects of `python script.py`."""
+    if not notebook.is_script:
+        return ""
+    # As hex, since the kernel's command line gives quotes and braces a meaning.
+    digits = os.fsencode(notebook.path).hex()
+    path = f"__import__('os').fsdecode(bytes.fromhex('{digits}'))"
+    return f"__file__ = {path}; __import__('sys').argv = [__file__]"
+
+
+def _keep(kernel: Kernel, notebook: Notebook, run: Run | None) -> str:
+    """Gives a sentence that says where."""
+    name = f"{slug(run.node.name if run else notebook.path.stem)}.ipynb"
+    try:
+        file = private_folder(_project(run), "notebooks") / name
+        text = nbformat.v4.writes(kernel.executed)  # type: ignore[no-untyped-call]
+        file.write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        # A deployed project's folder may be read-only.
+        logger.warning("No executed copy was kept: %s", error, extra={"markup": False})
+        return ""
+    return f"The executed copy is {file}"
+
+
+def _faults(exchange: Exchange, notebook: Notebook) -> list[str]:
+    faults = []
+    if unsaved := [n for n in notebook.outputs if not exchange.has("outputs", n)]:
+        faults.append(
+            f"it never saved {_quoted(unsaved)}. "
+            "Add a step.save, or take that out of the node's outputs."
+        )
+    if unread := [n for n in notebook.variables if not exchange.has("read", n)]:
+        faults.append(
+            f"{'Also, ' * len(faults)}it never read the variable {_quoted(unread)}. "
+            "Add a step.var, or take that out of the node's variables."
+        )
+    return faults
+
+
+def _quoted(names: list[str]) -> str:
+    return " or ".join(f"'{name}'" for name in names)
+
+
+def _output(exchange: Exchange, name: str) -> Any:
+    try:
+        return exchange.get("outputs", name)
+    except Exception as error:
+        raise NodeError(
+            f"'{name}' does not open outside the notebook ({one_line(error)}). "
+            "Move its class into the project's package."
+        ) from error

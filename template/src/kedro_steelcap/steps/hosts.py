@@ -1,0 +1,136 @@
+"""Who answers a notebook's calls. Imports wait, to keep a node's kernel quick."""
+
+from __future__ import annotations
+
+import abc
+import os
+import sys
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from kedro_steelcap.steps.exchange import VARIABLE, Exchange
+
+if TYPE_CHECKING:
+    from kedro_steelcap.steps.keywords import Keywords
+    from kedro_steelcap.steps.trail import Trail
+
+
+def fail(message: str) -> NoReturn:
+    from kedro_steelcap.errors import NodeError
+
+    raise NodeError(message)
+
+
+def undeclared(name: str, kind: str, declared: list[str]) -> NoReturn:
+    known = f" It has {', '.join(map(repr, declared))}." if declared else ""
+    fail(f"'{name}' is not among the {kind} of this notebook_node.{known}")
+
+
+class Host(abc.ABC):
+    @abc.abstractmethod
+    def load(self, name: str) -> Any: ...
+
+    @abc.abstractmethod
+    def save(self, name: str, data: Any) -> None: ...
+
+    @property
+    @abc.abstractmethod
+    def keywords(self) -> Keywords: ...
+
+    def load_file(self, arguments: dict[str, Any]) -> tuple[Any, str]:
+        return self.keywords.load(arguments)
+
+    def save_file(self, data: Any, arguments: dict[str, Any]) -> None:
+        self.keywords.save(data, arguments)
+
+    def var(self, name: str, default: Any) -> Any:
+        return default
+
+
+class NodeHost(Host):
+    """In the kernel of a node."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+
+    def load(self, name: str) -> Any:
+        if not self._exchange.has("inputs", name):
+            undeclared(name, "inputs", self._exchange.names("inputs"))
+        return self._exchange.get("inputs", name)
+
+    def save(self, name: str, data: Any) -> None:
+        if name not in (outputs := self._exchange.get("node", "outputs")):
+            undeclared(name, "outputs", outputs)
+        self._exchange.put("outputs", name, data)
+
+    def var(self, name: str, default: Any) -> Any:
+        if not self._exchange.has("variables", name):
+            return default
+        self._exchange.put("read", name, True)
+        return self._exchange.get("variables", name)
+
+    @cached_property
+    def _trail(self) -> Trail | None:
+        return self._exchange.get("node", "trail")  # type: ignore[no-any-return]
+
+    @cached_property
+    def keywords(self) -> Keywords:
+        from kedro_steelcap.steps.keywords import Keywords
+
+        self._exchange.put("node", "went by keywords", True)
+        return Keywords(self._exchange.get("node", "project"), self._trail)
+
+    def load_file(self, arguments: dict[str, Any]) -> tuple[Any, str]:
+        loaded = super().load_file(arguments)
+        for name, source in self._trail.sources.items() if self._trail else ():
+            self._exchange.put("sources", name, source)
+        return loaded
+
+
+class ReopenedHost(Host):
+    """For debugging a node: it has that node's inputs, and saves nothing."""
+
+    def __init__(self, reopened: Any) -> None:
+        self._reopened, self._notebook = reopened, reopened.node.func
+        folder = str(self._notebook.path.parent)
+        os.chdir(folder)
+        if folder not in sys.path:
+            sys.path.append(folder)
+
+    def load(self, name: str) -> Any:
+        from kedro_steelcap import kedro_private
+
+        declared = kedro_private.declared_inputs(self._reopened.node)
+        if not isinstance(declared, dict):
+            declared = dict(zip(self._notebook.inputs, declared, strict=True))
+        if name not in declared:
+            undeclared(name, "inputs", list(declared))
+        return self._reopened.load(declared[name])
+
+    def save(self, name: str, data: Any) -> None:
+        if name not in self._notebook.outputs:
+            undeclared(name, "outputs", self._notebook.outputs)
+        self._say_not_saved(name)
+
+    def var(self, name: str, default: Any) -> Any:
+        return self._notebook.variables.get(name, default)
+
+    @cached_property
+    def keywords(self) -> Keywords:
+        from kedro_steelcap.steps.by_hand import HandHost
+
+        return HandHost(self._reopened.catalog).keywords
+
+    def save_file(self, data: Any, arguments: dict[str, Any]) -> None:
+        self._say_not_saved(arguments["file_name"])
+
+    def _say_not_saved(self, name: str) -> None:
+        print(f"'{name}' is not saved: a node is reopened, until step.reset().")
+
+
+def find_host() -> Host:
+    if folder := os.environ.get(VARIABLE):
+        return NodeHost(Exchange(folder))
+    from kedro_steelcap.steps.by_hand import HandHost
+
+    return HandHost()

@@ -1,0 +1,131 @@
+"""`step`, through which a notebook loads, saves and takes variables."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Any
+
+from kedro_steelcap.steps.hosts import Host, ReopenedHost, fail, find_host
+
+DEFAULT: Any = ":default"
+_AUTO = ":auto"
+_PLACE = ("root", "attrs", "step", "version", "file_name", "method")
+
+
+@dataclass(slots=True, repr=False)
+class Step:
+    """Each attribute is a default for the keyword of its name.
+
+    One that ends in `_in` is for loads alone, and one in `_out` for saves.
+    """
+
+    root: Any = DEFAULT
+    root_in: Any = DEFAULT
+    root_out: Any = DEFAULT
+    attrs: Any = DEFAULT
+    attrs_in: Any = DEFAULT
+    attrs_out: Any = DEFAULT
+    step: Any = DEFAULT
+    step_in: Any = DEFAULT
+    step_out: Any = DEFAULT
+    version: Any = DEFAULT
+    version_in: Any = DEFAULT
+    version_out: Any = DEFAULT
+    file_name: Any = DEFAULT
+    file_name_in: Any = DEFAULT
+    file_name_out: Any = DEFAULT
+    method: Any = DEFAULT
+    method_in: Any = DEFAULT
+    method_out: Any = DEFAULT
+    _host: Host | None = field(default=None, init=False)
+    _files_loaded: set[str] = field(default_factory=set, init=False)
+
+    def load(self, name: str | None = None, **keywords: Any) -> Any:
+        """The dataset of this name, or else the file at the keywords.
+
+        They are `root`, `attrs`, `step`, `version`, `file_name`, `method` and
+        `credentials`. Any others go to the reader, as `sep=";"` does.
+        """
+        if name is not None:
+            return self._open().load(_dataset(name, keywords))
+        data, file_name = self._open().load_file(self._arguments("in", keywords))
+        self._files_loaded.add(file_name)
+        return data
+
+    def save(self, data: Any, name: str | None = None, **keywords: Any) -> None:
+        """To the dataset of this name, or else where the keywords say."""
+        if data is None:
+            fail(f"The data to save{f' as {name!r}' if name else ''} is None.")
+        if name is not None:
+            return self._open().save(_dataset(name, keywords), data)
+        arguments = self._arguments("out", keywords)
+        if arguments.get("file_name", _AUTO) == _AUTO:
+            arguments["file_name"] = self._input_name()
+        if "%" in str(version := arguments.get("version")):
+            arguments["version"] = datetime.now().strftime(str(version))
+        self._open().save_file(data, arguments)
+
+    def var(self, name: str, default: Any = None) -> Any:
+        """The node's variable of this name if it has one, and otherwise the default."""
+        return self._open().var(name, default)
+
+    def set_defaults(self, **defaults: Any) -> None:
+        for name, value in defaults.items():
+            setattr(self, name, value)
+
+    def reset(self) -> None:
+        """Forget the defaults, what was loaded, and any node that was reopened."""
+        self.set_defaults(**{each.name: DEFAULT for each in fields(self) if each.init})
+        self._host, self._files_loaded = None, set()
+
+    def reopen(self, inputs: Any) -> None:
+        """Answer as in the node that `kedro_steelcap.debug.reopen` gave these of."""
+        self.reset()
+        self._host = ReopenedHost(inputs)
+
+    def _open(self) -> Host:
+        if self._host is None:
+            self._host = find_host()
+        return self._host
+
+    def _arguments(self, side: str, given: dict[str, Any]) -> dict[str, Any]:
+        arguments = {"credentials": given.pop("credentials", None)}
+        for key in _PLACE:
+            choices = given.pop(key, DEFAULT), getattr(self, f"{key}_{side}")
+            for value in (*choices, getattr(self, key)):
+                if not (isinstance(value, str) and value == DEFAULT):
+                    arguments.setdefault(key, value)
+        if unknown := given.keys() & {
+            "alias",
+            "export_viz_tool",
+            "file_glob",
+            "verbose",
+        }:
+            fail(
+                f"Leave out stdflow's {', '.join(sorted(unknown))}; it has no use here."
+            )
+        return arguments | {"load_args" if side == "in" else "save_args": given}
+
+    def _input_name(self) -> str:
+        if len(self._files_loaded) != 1:
+            loaded = ", ".join(sorted(self._files_loaded)) or "no file by keywords"
+            fail(
+                "Give a dataset's name, or a file_name. An input's is reused only if "
+                f"there is just one, and this notebook has loaded {loaded}."
+            )
+        return next(iter(self._files_loaded))
+
+
+def _dataset(name: object, keywords: dict[str, Any]) -> str:
+    if not isinstance(name, str):
+        fail(
+            f"A dataset's name is text, not a {type(name).__name__}. "
+            'The data comes first: step.save(data, "name").'
+        )
+    if keywords:
+        fail(f"'{name}' is set up in the catalog. Leave out {', '.join(keywords)}.")
+    return name
+
+
+step = Step()

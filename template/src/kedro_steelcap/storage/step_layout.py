@@ -1,0 +1,103 @@
+"""stdflow's layout: `root/<attrs…>/step_<step>/v_<version>/<file_name>`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timezone
+
+from kedro_steelcap.errors import SettingsError
+from kedro_steelcap.storage.locations import Parts
+
+LAST, FIRST, AUTO = ":last", ":first", ":auto"
+VERSION = "v_"
+Name = str | int
+Attrs = Name | Sequence[Name] | None
+
+# stdflow's stamps are the twelve digits alone, so ours sort among them.
+_STAMP = re.compile(r"(\d{12})(?:-(\d{8}))?")
+_NOT_DATA = re.compile(r"metadata\.json|thumbs\.db|desktop\.ini|([._]|~\$).*", re.I)
+_NOT_A_NAME = re.compile(r"\.{0,2}|_branches|_lineage|:.*|.*[/\\*].*", re.S)
+
+
+def checked(what: str, name: object) -> str:
+    """One folder's or file's name."""
+    if isinstance(name, bool | float) or not isinstance(name, str | int):
+        raise SettingsError(
+            f"A step's {what} is {name!r}. Write it as text, in quotes."
+        )
+    if _NOT_A_NAME.fullmatch(str(name)):
+        raise SettingsError(
+            f"A step's {what} must be one plain name, and not {name!r}."
+        )
+    return str(name)
+
+
+def folders(attrs: Attrs, step: Name | None) -> Parts:
+    """From the root to the folder that holds the versions."""
+    listed = attrs if isinstance(attrs, list | tuple) else [attrs] * (attrs is not None)
+    pieces = [
+        piece
+        for attr in listed
+        for piece in (re.findall(r"[^/\\]+", attr) if isinstance(attr, str) else [attr])
+    ]
+    names = [checked("attrs", piece) for piece in pieces]
+    if step is not None:
+        names.append(f"step_{checked('step', step).removeprefix('step_')}")
+    return tuple(names)
+
+
+def version_name(version: object) -> str | None:
+    if version is None or version in (LAST, FIRST):
+        return None if version is None else str(version)
+    return checked("version", checked("version", version).removeprefix(VERSION))
+
+
+def version_folder(version: str | None) -> Parts:
+    return () if version is None else (VERSION + version,)
+
+
+def versions_among(folder_names: Iterable[str]) -> list[str]:
+    """Oldest first, with 10 after 9."""
+    names = {name for name in folder_names if name.startswith(VERSION)} - {VERSION}
+    return sorted((name.removeprefix(VERSION) for name in names), key=natural)
+
+
+def natural(version: str) -> tuple[list[str | int], str]:
+    pieces = re.split(r"([0-9]+)", version)
+    return [int(p) if n % 2 else p.casefold() for n, p in enumerate(pieces)], version
+
+
+def is_stamp(version: str) -> bool:
+    return bool(_STAMP.fullmatch(version))
+
+
+def new_version(name: str, existing: list[str]) -> str:
+    """A time stamp that `:last` will find."""
+    new = f"{datetime.now(timezone.utc):%Y%m%d%H%M-%S%f}"
+    last = max([new, *existing], key=natural)
+    if last == new and new not in existing:
+        return new
+    # Another machine's clock is ahead, or stdflow stamped it in local time.
+    if stamp := _STAMP.fullmatch(last):
+        return f"{stamp[1]}-{int(stamp[2] or 0) + 1:08}"
+    raise SettingsError(
+        f"'{name}' was not saved: version '{last}' sorts after any time stamp, so "
+        f"`{LAST}` would miss a new one. Give a version, or rename that folder."
+    )
+
+
+def candidates(files: Iterable[Parts], file_name: str) -> set[str]:
+    """Those of a version's files that the name can mean."""
+    if file_name != AUTO:
+        return {file_name for file in files if file[:1] == (file_name,)}
+    return {f[0] for f in files if len(f) == 1 and not _NOT_DATA.fullmatch(f[0])}
+
+
+def only(names: set[str], folder: object) -> str:
+    if len(names) > 1:
+        raise SettingsError(
+            f"{folder} has several data files: {', '.join(sorted(names))}. "
+            "Give one as file_name."
+        )
+    return next(iter(names))
