@@ -30,6 +30,7 @@ _exclude:
   - "{% if not is_shared %}/.github/workflows/clean.yml{% endif %}"
   - "{% if not is_shared %}/scripts/clean_branches.py{% endif %}"
   - "{% if not needs_seeding %}/scripts/seed_data.py{% endif %}"
+  - "{% if not notebooks or example == 'none' %}/src/{{ python_package }}/pipelines/analysis{% endif %}"
   - |
     {% if example != 'spaceflights' %}
     /data/01_raw/*.csv
@@ -91,12 +92,13 @@ reserved_names:
     while winreg winsound with wsgiref xdrlib xml xmlrpc yield zipapp zipfile zipimport
     zlib zoneinfo
 
-    adlfs attr attrs build clean_branches click conf cookiecutter copier data dynaconf
-    fsspec gcsfs git hatchling install ipython jinja2 joblib jupyterlab kedro
-    kedro_datasets kedro_steelcap kedro_telemetry kedro_viz lint matplotlib mypy notebook
-    numpy omegaconf openpyxl packaging pandas parse pip pluggy pre_commit promote_data
-    pyarrow pytest pyyaml requests review_data rich ruff s3fs sandbox scikit_learn scipy
-    scripts seed_data setuptools sklearn smoke test tests yaml
+    adlfs attr attrs build clean_branches click cloudpickle conf cookiecutter copier
+    data duckdb dynaconf fsspec gcsfs git hatchling install ipykernel ipython jinja2
+    joblib jupyterlab kedro kedro_datasets kedro_steelcap kedro_telemetry kedro_viz lint
+    matplotlib mypy nbclient nbformat notebook numpy omegaconf openpyxl packaging pandas
+    parse pip pluggy pre_commit promote_data pyarrow pytest pyyaml requests review_data
+    rich ruff s3fs sandbox scikit_learn scipy scripts seed_data setuptools sklearn smoke
+    test tests yaml
 
 project_name:
   type: str
@@ -158,6 +160,11 @@ example:
   help: An example pipeline to start from
   choices: [spaceflights, none]
   default: spaceflights
+
+notebooks:
+  type: bool
+  help: Add what it takes to run notebooks as pipeline steps, and one to the example
+  default: false
 
 ci:
   type: str

@@ -61,6 +61,10 @@ class Template:
             value = self._render(default) if isinstance(default, str) else default
         if question["type"] == "yaml":
             value = yaml.safe_load(value) if isinstance(value, str) else value
+        elif question["type"] == "bool":
+            value = yaml.safe_load(value) if isinstance(value, str) else value
+            if not isinstance(value, bool):
+                raise ValueError("It must be true or false.")
         elif isinstance(value, str | int | float):
             value = str(value)
         else:

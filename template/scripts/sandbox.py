@@ -72,7 +72,7 @@ def _is_safe(entry: dict[str, Any], folder: Path) -> bool:
         for key, text in values
     )
     return (
-        (in_memory or bool(keys & {"filepath", "path"}))
+        (in_memory or bool(keys & {"filepath", "path", "root"}))
         and not keys & {"credentials", "connection", "con"}
         and not any(_leads_outside(text, folder) for _, text in values)
     )

@@ -16,6 +16,7 @@ EVERY_ANSWER = {
     "description": 'Says "hi" \\ ${x} ${{ y }} {% z %} <é> & 🚀',
     "trunk_branch": "release/1.0",
     "example": "none",
+    "notebooks": True,
     "ci": "gitlab",
     "data_root": "s3://bucket/project/",
     "ignore_types": ["pandas.SQLQueryDataset", "api.APIDataset"],
@@ -50,7 +51,7 @@ def test_kedro_new_is_tested_without_copier(kedro_alone, tmp_path):
     [
         {},
         EVERY_ANSWER,
-        {"project_name": "2024 sales", "trunk_branch": 1.0, "ignore_types": []},
+        {"project_name": "2024 sales", "trunk_branch": 1.0, "ignore_types": [], "notebooks": "yes"},
         {"ci": "none", "data_root": "D:\\Team\\data\\", "ignore_types": "a.B, c.D"},
     ],
     ids=["defaults", "every-answer", "numbers", "windows"],

@@ -3,10 +3,14 @@
 import json
 import shutil
 
-from .helpers import create_venv, run
+from .helpers import Project, create_venv, generate, run
 
 
-def test_the_wheel_and_its_configuration_run_in_a_new_environment(project, tmp_path):
+def test_the_wheel_and_its_configuration_run_in_a_new_environment(
+    template, installed, tmp_path
+):
+    path = generate(template, tmp_path / "project", notebooks=True)
+    project = Project(path, installed.programs)
     (project.path / "conf/local/credentials.yml").write_bytes(b"db: {password: x}\n")
     project.run("kedro", "package")
     (wheel,) = project.path.glob("dist/*.whl")
@@ -20,4 +24,6 @@ def test_the_wheel_and_its_configuration_run_in_a_new_environment(project, tmp_p
     metrics = json.loads((server / "data/08_reporting/metrics.json").read_bytes())
     assert "Pipeline execution completed" in done.stdout
     assert 0 < metrics["r2"] < 1
+    worst = (server / "data/08_reporting/worst_predictions.csv").read_bytes()
+    assert len(worst.splitlines()) == 1 + 20
     assert "credentials" not in run("tar", "-tzf", conf, cwd=server).stdout
