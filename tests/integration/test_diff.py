@@ -33,8 +33,16 @@ def branch_with(project, old, new):
     return project
 
 
+def document_in(output):
+    """The test runner of older click mixes standard error in."""
+    decoder = json.JSONDecoder(parse_constant=pytest.fail)
+    return decoder.raw_decode(output, output.index("{\n"))[0]
+
+
 def diff(project, *options, fails=False):
-    found = project.cli("branch", "diff", "--json", *options, fails=fails)
+    result = invoke(project, "--json", *options)
+    assert result.exit_code == int(fails), result.output
+    found = document_in(result.stdout)
     return {dataset["name"]: dataset for dataset in found["datasets"]}
 
 
@@ -249,7 +257,7 @@ def test_cells_show_in_each_format_only_with_rows(project):
         assert "Graz" in shown
         assert not any(city in hidden for city in ("Graz", "Bern", "Oslo", "Rome"))
         assert "0.25" in hidden
-    assert json.loads(hidden, parse_constant=pytest.fail)["against"] == "main"
+    assert document_in(hidden)["against"] == "main"
 
 
 def test_only_copies_are_listed_unless_datasets_are_named(project):

@@ -41,6 +41,7 @@ def compare(tmp_path_factory):
         return compare_tables(space, stored(old), stored(new), [key])
 
     with workspace(Settings(), Progress(print)) as space:
+        space.make_room(columns=100)
         yield compare
 
 
@@ -93,6 +94,8 @@ EQUAL = {
     "to float": (2, 2.0),
     "to float32": (0.1, typed(0.1, pa.float32())),
     "to text": (2, "2"),
+    "whole float to text": (20.0, "20.0"),
+    "float to text": (2.5, "2.50"),
     "to list of floats": ([1], [1.0]),
     "decimal's scale": (Decimal("1.5"), Decimal("1.50")),
     "duration's unit": (typed(1, pa.duration("s")), typed(1000, pa.duration("ms"))),
@@ -167,6 +170,14 @@ def test_noisy_rows_with_no_key_count_as_their_true_values_do(compare, old, new)
     before, after = (Counter(row[:3] for row in rows) for rows in (old, new))
     expected = (after - before).total(), (before - after).total(), None
     assert counts(compare(table(old), table(new))) == expected
+
+
+def test_a_table_too_large_for_one_pass_gives_the_same_counts(compare):
+    rows = range(3000)
+    old = {"k": [None, *rows, 7], "x": [0.5, *(n / 3 for n in rows), 0.5]}
+    new = {"k": [*rows[10:], None], "x": [*(n / 3 * NOISE for n in rows[10:]), 1.5]}
+    # The workspace is open already, so this sets only the size of a pass.
+    assert counts(compare(old, new, memory_mb=0.01)) == (1, 12, None)
 
 
 def test_columns_are_told_apart_whatever_their_names(compare):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -43,10 +44,8 @@ _DIFFERS, _TROUBLE = 1, 2
 @click.option(
     "--memory",
     type=click.IntRange(100),
-    default=MEMORY_MB,
-    show_default=True,
     metavar="MB",
-    help="What DuckDB may use before it spills to disk.",
+    help=f"What DuckDB may use before it spills to disk.  [default: {MEMORY_MB}]",
 )
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
 @click.option(
@@ -63,7 +62,7 @@ def diff(
     key: tuple[str, ...],
     rows: int,
     tolerance: float | None,
-    memory: int,
+    memory: int | None,
     markdown: bool,
     exit_code: bool,
     env: str | None,
@@ -105,6 +104,8 @@ def _compare(
     from kedro_steelcap.diff.progress import Progress
     from kedro_steelcap.diff.sides import other_side
 
+    # Arrow's own allocator reserves a gigabyte, which counts against `ulimit`.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     with (
         opened(env, params) as project,
         Progress(lambda line: click.echo(visible(line), err=True)) as progress,
@@ -119,7 +120,9 @@ def _print(report: Report, markdown: bool, as_json: bool) -> None:
     from kedro_steelcap.diff.formats.terminal import as_lines
 
     if as_json:
-        print_json({"differs": report.differs, **asdict(report)})
+        print_json(
+            {"differs": report.differs, "failed": report.failed, **asdict(report)}
+        )
     elif markdown:
         # As bytes, so that it is UTF-8 in a Windows pipe too.
         click.echo(as_markdown(report).encode())

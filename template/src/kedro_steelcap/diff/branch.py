@@ -137,7 +137,8 @@ class Comparison:
         self.progress.begin("Looking for stale copies")
         known = verdicts(self.new) if datasets else {}
         for dataset in datasets:
-            if dataset.state != "removed" and (verdict := known.get(dataset.name)):
+            has_copy = dataset.state not in ("removed", "error")
+            if has_copy and (verdict := known.get(dataset.name)):
                 dataset.freshness, dataset.reasons = verdict.state, verdict.reasons
 
 

@@ -15,7 +15,7 @@ class Settings:
     rows: int = 0
     """How many rows of each kind to show. With none, no cell's value is reported."""
     tolerance: float | None = None
-    memory_mb: int = MEMORY_MB
+    memory_mb: int | None = None
 
     def tolerance_of(self, is_float32: bool = False) -> float:
         if self.tolerance is not None:

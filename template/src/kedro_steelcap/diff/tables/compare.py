@@ -11,7 +11,7 @@ from kedro_steelcap.diff.tables.keyed import Keyed
 from kedro_steelcap.diff.tables.keyless import compare_whole_rows
 from kedro_steelcap.diff.tables.samples import first_rows
 from kedro_steelcap.diff.tables.table import PARTITION, Table, common_type, value_as
-from kedro_steelcap.diff.tables.types import leaves
+from kedro_steelcap.diff.tables.types import FLOATS, leaves, without_trailing_zeros
 from kedro_steelcap.diff.tables.workspace import Workspace
 
 _ABSENT = Table("(SELECT 1 LIMIT 0)", {})
@@ -36,7 +36,10 @@ def compare_tables(
     else:
         rows = _all_rows(space, before, after)
         if before.columns and after.columns:
-            notes.append("The two sides have no column in common.")
+            notes.append(
+                "The two sides have no column in common. Check that the entry's "
+                "'load_args' fit both."
+            )
     if old and new and not rows.differs:
         notes += sorted(old.notes | new.notes)
     rows.samples = [sample for sample in rows.samples if sample.rows]
@@ -59,8 +62,15 @@ def _compare_rows(
     space: Workspace, old: Table, new: Table, names: list[str], key: list[str]
 ) -> RowDiff:
     targets = {name: common_type(space, (old, new), name) for name in names}
+
+    def comparable(table: Table, name: str, target: str) -> str:
+        value = value_as(table, name, target)
+        kinds = {side.columns[name].type.id for side in (old, new)}
+        had_fractions = target == "VARCHAR" and kinds & {*FLOATS, "decimal"}
+        return without_trailing_zeros(value) if had_fractions else value
+
     before, after = (
-        f"({table.selecting(value_as(table, *target) for target in targets.items())})"
+        f"({table.selecting(comparable(table, *target) for target in targets.items())})"
         for table in (old, new)
     )
     shared = {}

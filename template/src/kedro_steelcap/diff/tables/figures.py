@@ -19,6 +19,8 @@ _FEWEST_VALUES = 5
 _LARGEST = 1e140
 # Sums are taken in any order, so the same values give slightly other figures.
 _NOISE = 1e-12
+# Planning a query takes time by the square of its aggregates.
+_COLUMNS_A_QUERY = 100
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,20 @@ class Summary:
 def summarise(
     space: Workspace, table: Table, names: Collection[str], checksums: bool
 ) -> dict[str, Summary]:
-    wanted = {
-        name: _aggregates(column, checksums, bool(space.settings.rows))
+    wanted = [
+        (name, _aggregates(column, checksums, bool(space.settings.rows)))
         for name, column in table.columns.items()
         if name in names
-    }
-    if not wanted:
-        return {}
+    ]
+    found: dict[str, Summary] = {}
+    for start in range(0, len(wanted), _COLUMNS_A_QUERY):
+        found |= _ask(space, table, dict(wanted[start : start + _COLUMNS_A_QUERY]))
+    return found
+
+
+def _ask(
+    space: Workspace, table: Table, wanted: dict[str, dict[str, str]]
+) -> dict[str, Summary]:
     listed = ", ".join(sql for each in wanted.values() for sql in each.values())
     results = iter(space.one(f"SELECT {listed} FROM {table.source}"))
     found: dict[str, dict[str, Any]] = {

@@ -61,8 +61,8 @@ class Keyed:
         query = f"SELECT count(*), coalesce(sum(times), 0) FROM {keys}"
         return Duplicates(*self.space.one(query))
 
-    def _compare_unique(self, old: str, new: str) -> RowDiff:
-        self.space.progress.step = "matching rows by key"
+    def _count_matches(self, old: str, new: str) -> list[int]:
+        """The rows matched, changed and only close; then each column's changed."""
         joined = f"{old} o JOIN {new} n ON {self._on}"
         flags = {f"d{n}": f"NOT {c.equal()}" for n, c in enumerate(self.others)}
         loose = [f"NOT {c.identical()}" for c in self.others if c.is_loose]
@@ -70,10 +70,13 @@ class Keyed:
         selected.append(f"{_any(loose)} AS inexact")
         differs = _any(list(flags))
         counted = ["true", differs, f"inexact AND NOT {differs}", *flags]
-        matched, changed, close, *by_column = self.space.one(
-            f"SELECT {', '.join(f'count(nullif({each}, false))' for each in counted)} "
-            f"FROM (SELECT {', '.join(selected)} FROM {joined})"
-        )
+        listed = ", ".join(f"count(nullif({each}, false))" for each in counted)
+        query = f"SELECT {listed} FROM (SELECT {', '.join(selected)} FROM {joined})"
+        return list(self.space.one(query))
+
+    def _compare_unique(self, old: str, new: str) -> RowDiff:
+        self.space.progress.step = "matching rows by key"
+        matched, changed, close, *by_column = self._count_matches(old, new)
         moved = {c.name: n for c, n in zip(self.others, by_column, strict=True) if n}
         added, removed = (self.space.count(side) - matched for side in (new, old))
         found = RowDiff(added, removed, changed, moved, close)

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 from kedro_steelcap.diff.report import RowDiff, Sample
+from kedro_steelcap.diff.settings import MEMORY_MB
 from kedro_steelcap.diff.tables.equality import Shared
 from kedro_steelcap.diff.tables.samples import first_rows
 from kedro_steelcap.diff.tables.workspace import Workspace
+
+_CELLS_A_MB = 200_000
 
 
 def compare_whole_rows(
     space: Workspace, old: str, new: str, columns: Sequence[Shared]
 ) -> RowDiff:
-    space.progress.step = "matching rows"
     values = [column.value for column in columns]
     listed = ", ".join(values)
     # A row's surplus is how many more of it the new side has.
-    rest = space.keep(
+    rest = space.keep_all(
         f"""SELECT {listed}, sum(side)::BIGINT AS surplus FROM (
-            SELECT *, -1 AS side FROM {old} UNION ALL SELECT *, 1 FROM {new}
+            SELECT *, -1 AS side FROM {a} UNION ALL SELECT *, 1 FROM {b}
         ) GROUP BY {listed} HAVING surplus <> 0"""
+        for a, b in _shares(space, old, new, values)
     )
     added, removed = space.one(
         "SELECT coalesce(sum(greatest(surplus, 0)), 0), "
@@ -41,6 +45,25 @@ def compare_whole_rows(
         rows = first_rows(space, values, f"{rest} WHERE surplus > 0")
         found.samples.append(Sample("added", names, rows))
     return found
+
+
+def _shares(
+    space: Workspace, old: str, new: str, values: Sequence[str]
+) -> Iterator[tuple[str, str]]:
+    """A share of the rows at a time: the more DuckDB spills, the more it overshoots."""
+    cells = max(space.count(old), space.count(new)) * len(values)
+    room = (space.settings.memory_mb or MEMORY_MB) * _CELLS_A_MB
+    total = math.ceil(cells / room)
+    if total <= 1:
+        space.progress.step = "matching rows"
+        yield old, new
+        return
+    # The hash's lowest bits are for DuckDB's own hash tables.
+    share = f"(hash({', '.join(values)}) >> 28) % {total}"
+    for number in range(total):
+        space.progress.step = f"matching rows, part {number + 1} of {total}"
+        mine = f"WHERE {share} = {number}"
+        yield f"(FROM {old} {mine})", f"(FROM {new} {mine})"
 
 
 def _close_pairs(space: Workspace, rest: str, columns: Sequence[Shared]) -> str:

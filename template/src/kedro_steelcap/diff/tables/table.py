@@ -39,6 +39,7 @@ class Table:
     ) -> Table:
         relation = space.connection.sql(f"FROM {source}")
         kinds = relation.types
+        space.make_room(len(kinds))
         values = [f"c{number}" for number in range(len(kinds))]
         named = _unique(relation.columns if names is None else names)
         columns = {

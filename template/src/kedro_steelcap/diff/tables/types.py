@@ -94,6 +94,12 @@ def cast(value: str, kind: Type, target: str) -> str:
     return f"CAST({value} AS {target})"
 
 
+def without_trailing_zeros(text: str) -> str:
+    """So that one stray word in a CSV column does not change each 3.0 in it."""
+    pattern = r"^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$"
+    return rf"regexp_replace({text}, '{pattern}', '\1\2')"
+
+
 def _common_decimal(kinds: Sequence[Type]) -> str:
     sizes = [
         dict(kind.children) if kind.id == "decimal" else {"precision": 20, "scale": 0}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,12 @@ from typing import Any
 import duckdb
 
 from kedro_steelcap.diff.progress import Progress
-from kedro_steelcap.diff.settings import Settings
+from kedro_steelcap.diff.settings import MEMORY_MB, Settings
 
 # With less than this for each thread, DuckDB runs out of memory before it can spill.
 _MB_A_THREAD = 200
+# Each thread holds blocks of each column that it writes, and cannot spill those.
+_MB_A_COLUMN_AND_THREAD = 1
 
 
 class Workspace:
@@ -28,6 +30,17 @@ class Workspace:
         self.settings = settings
         self.progress = progress
         self._numbers = itertools.count()
+        self._widest = 0
+
+    def make_room(self, columns: int) -> None:
+        """A wide table gets fewer threads, and more memory unless a limit was given."""
+        if columns <= self._widest:
+            return
+        self._widest = columns
+        a_thread = max(_MB_A_THREAD, columns * _MB_A_COLUMN_AND_THREAD)
+        memory = self.settings.memory_mb or max(MEMORY_MB, a_thread)
+        threads = min(os.cpu_count() or 1, max(memory // a_thread, 1))
+        self.all(f"SET memory_limit = '{memory}MB'; SET threads = {threads}")
 
     def new_name(self) -> str:
         return f"t{next(self._numbers)}"
@@ -50,21 +63,28 @@ class Workspace:
         self.connection.execute(f"CREATE TABLE {name} AS {query}")
         return name
 
+    def keep_all(self, queries: Iterable[str]) -> str:
+        remaining = iter(queries)
+        name = self.keep(next(remaining))
+        for query in remaining:
+            self.connection.execute(f"INSERT INTO {name} {query}")
+        return name
+
 
 @contextmanager
 def workspace(settings: Settings, progress: Progress) -> Iterator[Workspace]:
-    threads = min(os.cpu_count() or 1, settings.memory_mb // _MB_A_THREAD)
     with tempfile.TemporaryDirectory(prefix="steelcap-diff-") as folder:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
-            "memory_limit": f"{settings.memory_mb}MB",
             "preserve_insertion_order": False,
             "python_enable_replacements": False,
             "temp_directory": folder,
-            "threads": max(threads, 1),
+            "threads": 1,
         }
         with closing(duckdb.connect(config=config)) as connection:
             connection.execute("SET enable_progress_bar = false")
             connection.execute("SET TimeZone = 'UTC'")
-            yield Workspace(connection, Path(folder), settings, progress)
+            space = Workspace(connection, Path(folder), settings, progress)
+            space.make_room(columns=1)
+            yield space
