@@ -181,6 +181,18 @@ def test_the_branchs_partitions_lie_over_the_trunks(make_project):
     assert found["txt"]["files"] == {"added": 1, "removed": 0, "changed": 1}
 
 
+def test_a_steps_last_versions_are_compared(make_project):
+    step = {"type": "kedro_steelcap.StepDataset", "root": "data", **KEYED}
+    files = {"csv": "t.csv", "pickle": "t.pkl", "new": "t.parquet"}
+    project = make_project(
+        {name: step | {"step": name, "file_name": file} for name, file in files.items()}
+    )
+    old = {"csv": OLD, "pickle": OLD}
+    found = diff(branch_with(project, old, dict.fromkeys(files, NEW)))
+    assert states(found) == {"csv": "changed", "pickle": "changed", "new": "added"}
+    assert (counts(found["csv"]), found["pickle"]["tables"]) == ((1, 1, 1), [])
+
+
 class Announces:
     def __init__(self, path):
         self.path = path
@@ -293,7 +305,6 @@ def test_the_exit_code_tells_differences_from_errors(project):
     assert [code("nothing"), code("nothing", "--exit-code")] == [1, 2]
     (project.data / "_branches/dev/b.csv").unlink()
     assert code("--exit-code") == 2
-    project.kedro("branch", "diff", "--exit-code", "a", code=1)
 
 
 def test_an_unfinished_copy_is_an_error_for_that_dataset_alone(project):

@@ -136,8 +136,9 @@ def test_sparks_folders_need_no_session(make_project, spark):
     )
     project = make_project(entries)
     branch_with(project, dict.fromkeys(entries, old), dict.fromkeys(entries, new))
+    options = ("--key=id", "--rows=1", "--exit-code")
     output = project.kedro(
-        "branch", "diff", "--key=id", "--rows=1", env={"JAVA_HOME": "nowhere"}
+        "branch", "diff", *options, code=1, env={"JAVA_HOME": "nowhere"}
     )
     assert output.count("rows: 1 added, 1 removed, 1 changed\n") == len(entries)
     assert "a/b -> a b" in output

@@ -13,6 +13,7 @@ from kedro_steelcap.branches.adopt import entry_key, is_marked_shared
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.overlays.base import Overlay
 from kedro_steelcap.branches.overlays.recorded import RecordedOverlay
+from kedro_steelcap.branches.overlays.steps import StepOverlay
 from kedro_steelcap.branches.overlays.tables import QueryOverlay
 from kedro_steelcap.branches.status import dataset_names, sight
 from kedro_steelcap.build.graph import verdicts
@@ -25,6 +26,8 @@ from kedro_steelcap.diff.report import DatasetDiff, Report
 from kedro_steelcap.diff.settings import Settings
 from kedro_steelcap.errors import SettingsError, StoreError
 from kedro_steelcap.transcoding import plain
+
+_WITH_COPIES = (RecordedOverlay, StepOverlay)
 
 Entries = dict[str, list[str]]
 """By dataset, the names of its entries: several if it is transcoded."""
@@ -96,7 +99,7 @@ class Comparison:
         self, variants: list[str], is_asked: bool
     ) -> tuple[Side, Side, list[str]] | None:
         """With the entry's key. None if neither side has a copy of its own."""
-        kinds = (RecordedOverlay, QueryOverlay) if is_asked else RecordedOverlay
+        kinds = (*_WITH_COPIES, QueryOverlay) if is_asked else _WITH_COPIES
         overlays = [o for o in self._overlays(variants) if o and isinstance(o, kinds)]
         if not overlays:
             if is_asked and sight(self.new, variants[0]).reads == "memory":
@@ -161,4 +164,6 @@ def _side(catalog: BranchCatalog, name: str) -> Side:
             f"The copy of {overlay.view.label} has a record, but its data is gone. "
             "Save it again, or clean the branch."
         )
+    if isinstance(overlay, StepOverlay) and found.reads != "missing":
+        overlay = overlay.to_load()[1]
     return Side(overlay, found)

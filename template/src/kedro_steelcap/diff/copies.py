@@ -13,6 +13,7 @@ from kedro_steelcap.branches.layers import survey
 from kedro_steelcap.branches.overlays.base import Overlay
 from kedro_steelcap.branches.overlays.files import FileOverlay
 from kedro_steelcap.branches.overlays.partitions import PartitionOverlay
+from kedro_steelcap.branches.overlays.versions import VersionedOverlay
 from kedro_steelcap.branches.sightings import Sighting, files_of
 from kedro_steelcap.diff.report import Copy, FilesDiff
 from kedro_steelcap.kedro_private import Dataset
@@ -43,6 +44,12 @@ class Side:
     def has_files(self) -> bool:
         return isinstance(self.overlay, FileOverlay)
 
+    @property
+    def version_folder(self) -> str | None:
+        """A step's version has none: its overlay is of the file itself."""
+        is_versioned = isinstance(self.overlay, VersionedOverlay)
+        return self.sighting.version if is_versioned else None
+
     def describe(self) -> Copy | None:
         found = self.sighting
         place = found.location and self.overlay.view.shorten(found.location)
@@ -53,7 +60,7 @@ class Side:
         """By their paths below the dataset's, the branch's lying over the trunk's."""
         assert isinstance(self.overlay, FileOverlay)
         own, trunk = self.overlay.slots()
-        if version := self.sighting.version:
+        if version := self.version_folder:
             path = (*trunk.path, version)
             own, trunk = own and own.at(path), trunk.at(path)
         found = {}

@@ -28,14 +28,16 @@ def compare_copies(
     found = DatasetDiff(name, old=old.describe(), new=new.describe())
     if has_same_content(old, new):
         return found
-    stamps = [side.overlay.stamp() for side in (old, new)]
-    form, differs = form_of(new.recipe), None
+    present = [side for side in (old, new) if side.is_there]
+    stamps = [side.overlay.stamp() for side in present]
+    # A step's file may be of another format on each side.
+    forms, differs = {form_of(side.recipe) for side in present}, None
     try:
-        if form == "table":
+        if forms == {"table"}:
             keys = [settings.key, entry_key]
             found.tables = _compare_tables(old, new, keys, settings, progress)
             differs = any(table.differs for table in found.tables)
-        elif form == "document":
+        elif forms == {"document"}:
             before, after = (
                 read_document(side) if side.is_there else ABSENT for side in (old, new)
             )
@@ -47,7 +49,7 @@ def compare_copies(
         found.state = "added" if new.is_there else "removed"
     elif differs if differs is not None else _bytes_differ(found, old, new, progress):
         found.state = "changed"
-    if stamps != [side.overlay.stamp() for side in (old, new)]:
+    if stamps != [side.overlay.stamp() for side in present]:
         raise UnfinishedError("It was saved while it was being compared. Try again.")
     return found
 

@@ -26,7 +26,7 @@ def read_tables(space: Workspace, side: Side) -> Sheets:
         if not spark.is_readable(recipe):
             raise forms.Unreadable("only Spark reads this format with these load_args")
         # A version's folder holds one more, which has the dataset's name.
-        depth = 1 if side.sighting.version else 0
+        depth = 1 if side.version_folder else 0
         files = {path[depth:]: file for path, file in side.files().items()}
         return {None: spark.read_spark(space, recipe, files)}
     if not forms.is_partitioned(recipe):
