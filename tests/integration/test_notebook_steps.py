@@ -1,11 +1,13 @@
 import json
 import os
+import signal
 
 import pytest
 from kedro.runner import ParallelRunner, ThreadRunner
+from matplotlib.image import imread
 
 from kedro_steelcap import step
-from kedro_steelcap.errors import NodeError, RefusedError, SettingsError
+from kedro_steelcap.errors import NodeError, RefusedError, SettingsError, SteelcapError
 from tests.integration.test_build import plan
 from tests.support.notebooks import OPENING, notebook, set_steps
 from tests.support.project import opened, parts, text, tree
@@ -31,7 +33,7 @@ def project(make_project):
     set_steps(project, STEP % "")
     project.commit()
     yield project
-    step.reset()
+    step.reopen(None)
 
 
 def fails(project, *cells, more=""):
@@ -92,6 +94,7 @@ def test_a_script_runs_as_python_would_run_it(project):
     file = project.write("steps {é}/it's.PY", "")
     file.write_bytes(script.replace("\n", "\r\n").encode("utf-8-sig"))
     project.write("steps {é}/beside.py", "WORD = 'in '")
+    project.write("src/beside.py", "WORD = 'hidden'")
     set_steps(project, """notebook_node("steps {é}/it's.PY", None, ["out", "other"])""")
     project.run_registered()
     assert (project.load("out"), project.load("other")) == ("in it's.PY", "é")
@@ -123,6 +126,7 @@ def test_a_failure_names_its_cell_saves_nothing_and_keeps_the_executed_copy(proj
         ("pass", "never saved 'out'"),
         ('step.save("x", "out")', "never read the variable 'contry'"),
         ('step.save((x for x in "x"), "out")', "'out' cannot pass between"),
+        ('exit(1); step.save("x", "out")', "cell 2: SystemExit: 1"),
         ("import os; os._exit(1)", "cell 2: its kernel died"),
     ],
 )
@@ -168,13 +172,35 @@ def test_a_build_goes_by_the_code_cells_and_what_they_import(project):
         ("%%time\nimport demo.words", None),
         ("%%capture --no-stderr\n!ls", "it runs a shell command"),
         ("%run other.ipynb", "what its `%run` does cannot be seen"),
-        ("%load_ext kedro.ipython", "what its `%load_ext` does cannot be seen"),
+        ("%load_ext autoreload", None),
+        ("%load_ext kedro.ipython", "it may open a catalog of its own"),
+        ("%load_ext kedro_steelcap", "what its `%load_ext` does cannot be seen"),
+        ("from demo.more import session", "it may open a catalog of its own"),
+        (
+            "from demo.more import fetch",
+            "it loads or saves data that is not in the catalog",
+        ),
+        ("from demo.more import named", None),
+        (
+            "import sys; sys.path",
+            "it uses `sys.path`, so what it imports cannot be seen",
+        ),
+        ("def (", "its cell 5 cannot be read as Python"),
         ("%time import elsewhere", "it imports `elsewhere`, which is not on the path"),
         ('step.load(step="raw")', "it loads or saves data that is not in the catalog"),
     ],
 )
 def test_a_notebook_that_reaches_further_than_can_be_seen_runs(project, cell, reason):
     project.write(NOTEBOOK, notebook(*GREET, cell))
+    project.write(
+        "src/demo/more.py",
+        "from kedro.framework.session import KedroSession\n"
+        "from kedro_steelcap import step as s\n"
+        "print()\nprint()\n"
+        "def session(): return KedroSession.create()\n"
+        "def fetch(): return s.load(step='raw')\n"
+        "def named(): return s.load('raw')\n",
+    )
     assert plan(project)["greet"] == [*filter(None, [reason]), "`out` is missing"]
 
 
@@ -187,20 +213,40 @@ def test_code_that_changes_during_the_run_is_not_taken_for_fresh(project):
     assert plan(project).keys() == {"greet"}
 
 
-def test_another_branchs_notebook_does_not_write_the_trunks_data(project):
+@pytest.mark.parametrize("place", ['"out"', 'step="s", file_name="a.txt"'])
+def test_another_branchs_code_does_not_write_the_trunks_data(project, place):
+    save = f'from demo.words import polite\nstep.save(polite(""), {place})'
+    project.write(NOTEBOOK, notebook(OPENING, "!git switch dev", save))
+    project.commit()
     project.switch("dev")
-    project.edit(NOTEBOOK, "france", "experiment")
+    project.edit("src/demo/words.py", "dear", "experiment")
     project.commit()
     project.git("switch", "main")
-    switch = 'str(__import__("subprocess").call(["git", "switch", "dev"]))'
-    set_steps(project, f'node(lambda: {switch}, None, "raw"), {STEP % ""}')
-    with pytest.raises(RefusedError, match="now on branch 'dev'"):
+    before = tree(project.data)
+    with pytest.raises(SteelcapError, match="now on branch 'dev'"):
         project.run_registered()
-    assert not (project.data / "out.txt").exists()
+    assert tree(project.data) == before
+
+
+def test_pyplots_figure_is_saved_and_signals_are_left_alone(project):
+    project.set_catalog(
+        {"plot": {"type": "matplotlib.MatplotlibDataset", "filepath": "data/p.png"}}
+    )
+    draw = "import matplotlib.pyplot as plt; plt.figure(figsize=(1, 2), dpi=10)"
+    project.write(NOTEBOOK, notebook(OPENING, f'{draw}; step.save(plt, "plot")'))
+    set_steps(project, f'notebook_node("{NOTEBOOK}", None, "plot")')
+    before = signal.signal(signal.SIGTERM, print)
+    try:
+        project.run_registered()
+    finally:
+        after = signal.signal(signal.SIGTERM, before)
+    assert after is print
+    assert imread(project.data / "p.png").shape[:2] == (20, 10)
 
 
 def test_a_failed_notebook_reopens_with_its_inputs(project, open_shell, capsys):
-    cells = (OPENING, '%%time\nseed = step.load("seed")', "number = 1 / len(seed[99:])")
+    opening = f"{OPENING}; step.reset()"
+    cells = (opening, '%%time\nseed = step.load("seed")', "number = 1 / len(seed[99:])")
     project.write(NOTEBOOK, notebook(*cells, 'step.save(step.var("v"), "out")'))
     set_steps(
         project,
@@ -228,7 +274,7 @@ def test_a_failed_notebook_reopens_with_its_inputs(project, open_shell, capsys):
 def by_hand(project):
     project.activate()
     os.chdir("notebooks")
-    step.reset()
+    step.reopen(None)
 
 
 def test_by_hand_it_uses_the_branchs_catalog_and_records_what_it_loaded(project):

@@ -12,7 +12,7 @@ from tests.integration.test_notebook_steps import by_hand
 from tests.integration.test_promote import gives, merged, promote
 from tests.support.nodes import yields
 from tests.support.notebooks import OPENING, notebook, set_steps
-from tests.support.project import text, tree
+from tests.support.project import parts, text, tree
 
 FRAME = pd.DataFrame({"name": ["é", "b"], "n": [1, 2]})
 RAW = "data/fr/step_raw"
@@ -30,7 +30,7 @@ def project(make_project):
     for version in ("2", "9", "10"):
         project.write(f"{RAW}/v_{version}/x.txt", version)
     yield project
-    step.reset()
+    step.reopen(None)
 
 
 @pytest.fixture(params=["trunk", "branch", "no hook"])
@@ -82,6 +82,7 @@ def test_a_branch_adds_nothing_to_the_trunks_versions_and_is_cleaned(project):
     trunk = tree(project.data, branches=True)
     project.switch("dev")
     project.save("nine", "mine")
+    assert project.load("x") == "10"
     project.save("x", "new")
     assert (project.load("x"), project.load("nine")) == ("new", "mine")
     assert len(list(project.path.glob(f"{RAW}/v_*"))) == 3
@@ -127,8 +128,37 @@ def test_a_round_trip_gains_no_column(project, name):
 
 def test_an_index_of_labels_is_not_lost(project):
     by_hand(project)
-    step.save(FRAME.set_index("name"), step="out", file_name="a.csv")
-    assert step.load(step="out").equals(FRAME)
+    for drop in (True, False):
+        step.save(FRAME.set_index("name", drop=drop), step="out", file_name="a.csv")
+        assert step.load(step="out").equals(FRAME)
+
+
+def test_a_last_version_that_is_a_folder_is_not_passed_over(project):
+    FRAME.to_parquet(project.write(f"{RAW}/v_11/a.parquet/0.parquet", ""))
+    by_hand(project)
+    assert step.load(attrs="fr", step="raw").equals(FRAME)
+
+
+def test_a_version_by_a_pattern_must_be_the_last(anywhere):
+    anywhere.set_catalog({"x": entry(), "dated": entry(step_version="%Y-%m")})
+    anywhere.save("dated", "dated")
+    assert anywhere.load("dated") == "dated"
+    anywhere.save("x", "stamped")
+    with pytest.raises(DatasetError, match="would miss it"):
+        anywhere.save("dated", "again")
+
+
+def test_it_can_be_cached(anywhere):
+    anywhere.set_catalog({"x": {"type": "CachedDataset", "dataset": entry()}})
+    anywhere.run(node(lambda: "new", None, "x"))
+    assert anywhere.load("x") == "new"
+
+
+def test_a_branch_does_not_save_where_a_folders_entry_would_miss_it(project):
+    project.set_catalog({"x": entry(), "all": parts(RAW)})
+    project.switch("dev")
+    with pytest.raises(SteelcapError, match="would not see its copies"):
+        project.save("x", "mine")
 
 
 def test_a_method_is_a_name_a_type_or_a_function(anywhere):

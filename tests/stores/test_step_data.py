@@ -23,7 +23,7 @@ def project(make_project, s3_server, bucket):
         s3_server.put(f"{bucket}/fr/step_raw/v_{version}/x.txt", version.encode())
     s3_server.put(f"{bucket}/p/a.txt", b"a")
     yield project
-    step.reset()
+    step.reopen(None)
 
 
 def test_a_notebook_on_a_branch_in_a_bucket(project, s3_server, bucket):

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from kedro_steelcap.branches.ci import inspect_build
-from kedro_steelcap.branches.current import Branch, Reach, decide, override
+from kedro_steelcap.branches.current import OVERRIDES, Branch, Reach, decide, override
 from kedro_steelcap.branches.git import Checkout, inspect_checkout
 from kedro_steelcap.errors import RefusedError
 from kedro_steelcap.options import Options
@@ -21,7 +21,17 @@ class Origin:
         self.project_path = project_path
         self.is_overridden = override(options, os.environ) is not None
         self._checkout: Checkout | None = None
+        self._variables: dict[str, str] = {}
         self.branch = self._detect()
+
+    def for_child(self) -> Origin:
+        """For a process that is told the branch by a variable, which hides a switch."""
+        child = copy.copy(self)
+        child._variables = {name: os.environ.get(name, "") for name in OVERRIDES}
+        return child
+
+    def has_switched(self) -> bool:
+        return self._detect() != self.branch
 
     def reading(self, name: str | None) -> Origin:
         """For a catalog that sees what another branch does, and can save nothing."""
@@ -46,9 +56,10 @@ class Origin:
         return f"the trunk '{trunk}'" if trunk else "the trunk"
 
     def _detect(self) -> Branch:
-        if override(self.options, os.environ):
+        env = {**os.environ, **self._variables} if self._variables else os.environ
+        if override(self.options, env):
             self._checkout = None
         elif not (self._checkout and self._checkout.is_unchanged()):
             self._checkout = inspect_checkout(self.project_path, self.options.trunk)
         checkout = self._checkout or Checkout()
-        return decide(self.options, os.environ, checkout, inspect_build(os.environ))
+        return decide(self.options, env, checkout, inspect_build(env))

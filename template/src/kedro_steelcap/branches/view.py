@@ -105,6 +105,16 @@ class View:
         if not self.running:
             self.origin.check_not_switched(f"'{dataset}' was not saved")
 
+    def check_code_is_the_trunks(self, writer: str) -> None:
+        """For code that is read during a run: a switch may bring in a branch's."""
+        if self.branch.name is None and self.origin.has_switched():
+            commit = signature(self.project_path).get("commit")
+            if commit != self.sign().get("commit"):
+                outcome = f"'{writer}' saved nothing"
+                self.origin.check_not_switched(
+                    outcome, "Switch back, and run it again."
+                )
+
     def check_reach(self, dataset: str, *places: Location | None) -> None:
         """A place of None is one that is not known to be a file."""
         branch = self.branch

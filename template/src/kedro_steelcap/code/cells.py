@@ -10,21 +10,27 @@ from kedro_steelcap.code.notebooks import Notebook, as_python, code_cells
 from kedro_steelcap.code.syntax import drop_prose
 from kedro_steelcap.code.unimported import Reach
 from kedro_steelcap.code.values import OpaqueError
+from kedro_steelcap.errors import NodeError
 
 _HARMLESS_MAGICS = frozenset(
-    """autoreload config env html javascript latex load_ext markdown matplotlib
-    precision pwd reload_ext who whos xmode""".split()  # noqa: SIM905
+    """autoreload config env html javascript latex markdown matplotlib precision pwd
+    who whos xmode""".split()  # noqa: SIM905
 )
 _MAGICS_AROUND_CODE = frozenset({"capture", "prun", "time", "timeit"})
-_OPEN_A_CATALOG = ("kedro.framework.session", "kedro.ipython", "kedro_steelcap.debug")
+_OURS = "kedro_steelcap"
+_OPEN_A_CATALOG = ("kedro.framework", "kedro.ipython", f"{_OURS}.")
+_BEYOND_THE_CATALOG = "it loads or saves data that is not in the catalog"
 
 
 class Cells:
+    """Raises `OpaqueError`, with the reason, where the text does not tell enough."""
+
     def __init__(self, notebook: Notebook) -> None:
-        cells = code_cells(notebook.document())
-        trees = [ast.parse(as_python(cell.source)) for cell in cells]
-        for tree in trees:
-            drop_prose(tree)
+        try:
+            cells = code_cells(notebook.document())
+        except NodeError as error:
+            raise OpaqueError(error.message) from error
+        trees = [_parsed(cell.source, f"its cell {cell.number}") for cell in cells]
         texts = (
             ast.unparse(statement) + "?" * ("raises-exception" in cell.tags)
             for cell, tree in zip(cells, trees, strict=True)
@@ -33,40 +39,77 @@ class Cells:
         )
         self.text = "\n".join(texts)
         self._nodes = [node for tree in trees for node in _walk(tree)]
-        if any(map(self._goes_by_keywords, self._nodes)):
-            raise OpaqueError("it loads or saves data that is not in the catalog")
 
     def follow_imports(self, reach: Reach) -> None:
         # With `getattr` among its words, a module that it imports counts as a whole.
         words = {"getattr", *(getattr(node, "attr", "") for node in self._nodes)} - {""}
-        for module, names in self._imports():
-            if any(f"{module}.{name}".startswith(_OPEN_A_CATALOG) for name in names):
-                raise OpaqueError("it opens a catalog of its own")
-            reach.imported(module, list(filter(None, names)), words)
+        imports = list(self._imports())
+        for module, names in imports:
+            if module != _OURS:
+                reach.imported(module, names, words)
+        helpers = [node for each in reach.statements for node in ast.walk(each)]
+        used = {f"{m}.{name}" for m, names in imports if m != _OURS for name in names}
+        if any(name.startswith(_OPEN_A_CATALOG) for name in used | reach.libraries):
+            raise OpaqueError("it may open a catalog of its own")
+        # What a helper calls `step` is not known.
+        if _goes_by_keywords(self._nodes, self._names_of_step()) or (
+            _OURS in reach.libraries and _goes_by_keywords(helpers, None)
+        ):
+            raise OpaqueError(_BEYOND_THE_CATALOG)
+        if "sys.path" in used or any(map(_is_search_path, (*self._nodes, *helpers))):
+            raise OpaqueError("it uses `sys.path`, so what it imports cannot be seen")
         for module in reach.libraries:
-            # It may add to `sys.path`, and find code there that is not seen here.
             if importlib.util.find_spec(top := module.partition(".")[0]) is None:
                 raise OpaqueError(f"it imports `{top}`, which is not on the path")
 
     def _imports(self) -> Iterator[tuple[str, list[str]]]:
         for node in self._nodes:
             if isinstance(node, ast.Import):
-                yield from ((alias.name, [""]) for alias in node.names)
+                yield from ((alias.name, []) for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.module:
                 yield node.module, [alias.name for alias in node.names]
 
-    def _goes_by_keywords(self, node: ast.AST) -> bool:
-        """A `step.load` or `step.save` that names no dataset."""
-        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)):
-            return False
-        needed = {"load": 1, "save": 2}.get(node.func.attr, 0)
-        if len(node.args) >= needed or "name" in (word.arg for word in node.keywords):
-            return False
-        owner = ast.unparse(node.func.value).rpartition(".")[2]
-        return owner == "step" or any(
-            isinstance(each, ast.alias) and (each.name, each.asname) == ("step", owner)
-            for each in self._nodes
+    def _names_of_step(self) -> set[str]:
+        aliases = (node for node in self._nodes if isinstance(node, ast.alias))
+        return {"step", *(a.asname for a in aliases if a.name == "step" and a.asname)}
+
+
+def _goes_by_keywords(nodes: list[ast.AST], owners: set[str] | None) -> bool:
+    """Whether `load` or `save` is used other than in a call that names a dataset."""
+    by_name = {
+        node.func
+        for node in nodes
+        if isinstance(node, ast.Call)
+        and (
+            len(node.args) > (getattr(node.func, "attr", "") == "save")
+            or any(word.arg == "name" for word in node.keywords)
         )
+    }
+    return any(
+        "StepDataset" in (getattr(node, "id", ""), getattr(node, "attr", ""))
+        or (
+            isinstance(node, ast.Attribute)
+            and node.attr in ("load", "save")
+            and node not in by_name
+            and (owners is None or ast.unparse(node.value).split(".")[-1] in owners)
+        )
+        for node in nodes
+    )
+
+
+def _is_search_path(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and (
+        (node.attr, getattr(node.value, "id", "")) == ("path", "sys")
+    )
+
+
+def _parsed(source: str, what: str) -> ast.Module:
+    try:
+        tree = ast.parse(as_python(source))
+    except (SyntaxError, ValueError) as error:
+        raise OpaqueError(f"{what} cannot be read as Python") from error
+    drop_prose(tree)
+    return tree
 
 
 def _walk(tree: ast.AST) -> Iterator[ast.AST]:
@@ -84,8 +127,11 @@ def _in_magic(how: str, texts: list[str]) -> Iterator[ast.AST]:
         raise OpaqueError("it runs a shell command")
     if how not in ("run_line_magic", "run_cell_magic"):
         return
-    name, code = texts[0], texts[-1]
+    name, code = texts[0], texts[-1].strip()
+    is_extension = name in ("load_ext", "reload_ext") and code != _OURS
     if name in _MAGICS_AROUND_CODE:
-        yield from _walk(ast.parse(as_python(code)))
-    elif name not in _HARMLESS_MAGICS or (name.endswith("_ext") and "kedro" in code):
+        yield from _walk(_parsed(texts[-1], f"its `%{name}`"))
+    elif is_extension and code != "autoreload":
+        yield ast.Import([ast.alias(code)])
+    elif not (is_extension or name in _HARMLESS_MAGICS):
         raise OpaqueError(f"what its `%{name}` does cannot be seen")

@@ -43,6 +43,7 @@ class Reach:
     def __init__(self, syntax: Syntax, beside: Path | None = None) -> None:
         """`beside` is a folder that is searched first, as a notebook's own is."""
         self.parts: dict[str, str] = {}
+        self.statements: list[ast.stmt] = []
         self.libraries: set[str] = set()
         self._syntax = syntax
         self._find = functools.cache(functools.partial(_find, beside=beside))
@@ -123,6 +124,7 @@ class Reach:
         self._done.add(key)
         self._check_not_outdated(module, getattr(statement, "name", ""))
         self.parts[label] = self.parts.get(label, "") + ast.unparse(statement)
+        self.statements.append(statement)
         nodes = list(ast.walk(statement))
         used = {reference.node.id for reference in scopes.references(statement)}
         words = used | {node.attr for node in nodes if isinstance(node, ast.Attribute)}

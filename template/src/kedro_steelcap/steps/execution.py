@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import logging
-import os
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -36,6 +35,7 @@ class Run:
         """For the data that the notebook reaches by keywords."""
         view = copy.copy(self.catalog.steelcap)
         recorder, view.recorder = view.recorder, None
+        view.origin = view.origin.for_child()
         trail = Trail(view, self.node.name, self.run_id)
         if recorder and self.node.name in recorder.ledger.accounts:
             made = recorder.made(self.node.name, self.catalog, self.run_id)
@@ -54,8 +54,8 @@ class Run:
     def check_code(self) -> None:
         """Unlike a function's, a notebook's code is read while the run goes on."""
         view = self.catalog.steelcap
+        view.check_code_is_the_trunks(self.node.name)
         if view.recorder and not view.recorder.has_same_code(self.node, self.catalog):
-            view.origin.check_not_switched(f"'{self.node.name}' saved nothing")
             view.unseen_inputs.setdefault(self.node.name, {})
 
 
@@ -106,13 +106,15 @@ def _project(run: Run | None) -> Path:
 
 
 def _opening(notebook: Notebook) -> str:
-    """What a script expects of `python script.py`."""
-    if not notebook.is_script:
-        return ""
-    # As hex, since the kernel's command line gives quotes and braces a meaning.
-    digits = os.fsencode(notebook.path).hex()
-    path = f"__import__('os').fsdecode(bytes.fromhex('{digits}'))"
-    return f"__file__ = {path}; __import__('sys').argv = [__file__]"
+    """IPython's own `exit` lets the cell go on, as if all were well."""
+    path, folder = str(notebook.path), str(notebook.path.parent)
+    lines = [
+        "exit = quit = __import__('sys').exit",
+        f"__import__('sys').path.insert(0, {folder!a})",
+    ]
+    if notebook.is_script:
+        lines += [f"__file__ = {path!a}", "__import__('sys').argv = [__file__]"]
+    return "\n".join(lines)
 
 
 def _keep(kernel: Kernel, notebook: Notebook, run: Run | None) -> str:

@@ -61,7 +61,9 @@ class NodeHost(Host):
     def save(self, name: str, data: Any) -> None:
         if name not in (outputs := self._exchange.get("node", "outputs")):
             undeclared(name, "outputs", outputs)
-        self._exchange.put("outputs", name, data)
+        # Kedro saves pyplot's current figure, and its process has none.
+        is_pyplot = data is sys.modules.get("matplotlib.pyplot")
+        self._exchange.put("outputs", name, data.gcf() if is_pyplot else data)
 
     def var(self, name: str, default: Any) -> Any:
         if not self._exchange.has("variables", name):
@@ -125,7 +127,7 @@ class ReopenedHost(Host):
         self._say_not_saved(arguments["file_name"])
 
     def _say_not_saved(self, name: str) -> None:
-        print(f"'{name}' is not saved: a node is reopened, until step.reset().")
+        print(f"'{name}' is not saved: a node is reopened, until step.reopen(None).")
 
 
 def find_host() -> Host:

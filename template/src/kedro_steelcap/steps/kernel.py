@@ -11,6 +11,7 @@ import click
 import nbformat
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_core.utils import run_sync
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 
@@ -18,9 +19,8 @@ from nbclient.exceptions import CellExecutionError, DeadKernelError
 class _ThisPython(KernelSpecManager):
     def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
         launcher = [sys.executable, "-m", "ipykernel_launcher"]
-        return KernelSpec(
-            argv=[*launcher, "-f", "{connection_file}"], language="python"
-        )
+        options = ["-f", "{connection_file}", "--HistoryManager.enabled=False"]
+        return KernelSpec(argv=[*launcher, *options], language="python")
 
 
 class Kernel:
@@ -42,33 +42,35 @@ class Kernel:
 
     def run(self, folder: Path, env: dict[str, str], opening: str) -> str | None:
         """Gives a failure's error and traceback. `opening` is code to run first."""
-
-        def begin(cell_index: int, **_: Any) -> None:
-            self.cell = cell_index + 1
-
-        options = ["--HistoryManager.enabled=False"]
-        if opening:
-            options.append(f"--IPKernelApp.code_to_run={opening}")
-        client = NotebookClient(
-            self.executed,
-            km=self._manager,
-            on_cell_execute=begin,
-            extra_arguments=options,
-            startup_timeout=300,
-        )
+        # Not `client.execute`, which takes over the process's signal handlers.
+        client = NotebookClient(self.executed, km=self._manager, startup_timeout=300)
         path = os.pathsep.join(map(os.path.abspath, sys.path))
         env = {**os.environ, **env, "PYTHONPATH": path}
+        is_idle = False
         try:
-            client.execute(cwd=str(folder), env=env, cleanup_kc=True)
-        except CellExecutionError as error:
-            if error.ename == "SystemExit" and error.evalue in ("", "0", "None"):
-                return None
-            return f"{error.ename}: {error.evalue}\n\n{self._traceback()}"
+            client.start_new_kernel(cwd=str(folder), env=env)
+            channels = client.start_new_kernel_client()
+            client.wait_for_reply(channels.execute(opening, silent=True))
+            failure = self._run_cells(client)
+            is_idle = True
         except DeadKernelError:
             return "its kernel died, as it does when memory runs out."
-        return None
+        finally:
+            if self._manager.has_kernel:
+                run_sync(self._manager.shutdown_kernel)(now=not is_idle)
+            if client.kc:
+                client.kc.stop_channels()
+        return failure
 
-    def _traceback(self) -> str:
-        outputs = self.executed.cells[self.cell - 1].outputs
-        lines = [line for each in outputs for line in each.get("traceback", ())]
-        return click.unstyle("\n".join(lines))
+    def _run_cells(self, client: NotebookClient) -> str | None:
+        for index, cell in enumerate(self.executed.cells):
+            self.cell = index + 1
+            try:
+                client.execute_cell(cell, index, client.code_cells_executed + 1)
+            except CellExecutionError as error:
+                if error.ename == "SystemExit" and error.evalue in ("", "0", "None"):
+                    return None
+                lines = (t for each in cell.outputs for t in each.get("traceback", ()))
+                traceback = click.unstyle("\n".join(lines))
+                return f"{error.ename}: {error.evalue}\n\n{traceback}"
+        return None

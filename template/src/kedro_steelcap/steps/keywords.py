@@ -33,6 +33,7 @@ class Keywords:
         dataset, overlay = self._open(arguments)
         if not (overlay and self._trail):
             return dataset.save(data)
+        self._trail.view.check_code_is_the_trunks(overlay.name)
         overlay.expect(self._trail.writer())
         overlay.save(data)
         overlay.note_outside_catalog()

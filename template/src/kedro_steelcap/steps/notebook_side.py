@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
-from datetime import datetime
 from typing import Any
 
 from kedro_steelcap.steps.hosts import Host, ReopenedHost, fail, find_host
@@ -62,8 +61,6 @@ class Step:
         arguments = self._arguments("out", keywords)
         if arguments.get("file_name", _AUTO) == _AUTO:
             arguments["file_name"] = self._input_name()
-        if "%" in str(version := arguments.get("version")):
-            arguments["version"] = datetime.now().strftime(str(version))
         self._open().save_file(data, arguments)
 
     def var(self, name: str, default: Any = None) -> Any:
@@ -75,14 +72,17 @@ class Step:
             setattr(self, name, value)
 
     def reset(self) -> None:
-        """Forget the defaults, what was loaded, and any node that was reopened."""
+        """Forget the defaults, and the names of the files that were loaded."""
         self.set_defaults(**{each.name: DEFAULT for each in fields(self) if each.init})
-        self._host, self._files_loaded = None, set()
+        self._files_loaded = set()
 
     def reopen(self, inputs: Any) -> None:
-        """Answer as in the node that `kedro_steelcap.debug.reopen` gave these of."""
+        """Answer as in a node, with what `kedro_steelcap.debug.reopen` gave of it.
+
+        With None, start anew.
+        """
         self.reset()
-        self._host = ReopenedHost(inputs)
+        self._host = None if inputs is None else ReopenedHost(inputs)
 
     def _open(self) -> Host:
         if self._host is None:

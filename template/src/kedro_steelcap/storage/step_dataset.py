@@ -1,4 +1,4 @@
-"""stdflow's layout as a catalog type. It needs no hook, but gets branches from one."""
+"""stdflow's layout as a catalog type. In a catalog, the hook gives it branches."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class StepDataset(AbstractVersionedDataset[Any, Any]):
         attrs: The folders between the root and the step.
         step: The step's name, or None for no such folder.
         version: ":last" loads the last one and saves a new one. Or ":first", a
-            name, or None for no such folder.
+            name, a `strftime` pattern, or None for no such folder.
         step_version: The same. Without Steelcap's hook, Kedro drops `version` from
             a catalog entry.
         file_name: ":auto" loads the only data file.
@@ -74,13 +74,14 @@ class StepDataset(AbstractVersionedDataset[Any, Any]):
         self._access = {"credentials": credentials, "fs_args": fs_args}
         super().__init__(
             PurePosixPath(self.root.rpartition("://")[2], *self.folders),
-            version if isinstance(version, Version) else None,
+            Version(version.load, None) if isinstance(version, Version) else None,
         )
 
     @property
     def version_to_load(self) -> str | None:
         asked = (kedro_private.version_of(self) or Version(None, None)).load
-        return layout.version_name(asked) if asked else self.step_version
+        version = layout.version_name(asked) if asked else self.step_version
+        return LAST if layout.is_moving(version) else version
 
     def folder(self, project: Path | None = None) -> Location:
         """The one that holds the versions."""
@@ -129,9 +130,9 @@ class StepDataset(AbstractVersionedDataset[Any, Any]):
     def save(self, data: Any) -> None:
         self.check_save()
         folder, version = self.folder(), self.step_version
-        if version == LAST:
+        if version and layout.is_moving(version):
             existing = layout.versions_among(folder.folders())
-            version = layout.new_version(str(folder), existing)
+            version = layout.new_version(str(folder), version, existing)
         file = folder.child(*layout.version_folder(version), self.file_name)
         self.recipe_at(file, data).build().save(data)
 

@@ -140,12 +140,20 @@ def _defaults(name: str, kind: str, data: Any, file: str) -> dict[str, dict[str,
         loading["engine"] = None  # pandas then goes by the content
     if data is not None and kind.startswith("pandas."):
         if not hasattr(data, "to_csv"):
+            library = type(data).__module__.partition(".")[0]
+            what = f"{library}.{type(data).__name__}".removeprefix("builtins.")
             raise SettingsError(
-                f"{file} is saved with pandas, and this is a {type(data).__name__}. "
+                f"{file} is saved with pandas, and this is a {what}. "
                 'Give a method, such as "json.JSONDataset" or "pickle".'
             )
-        # Row numbers are dropped, but an index of labels is data.
-        has_labels = any(data.index.names) or data.index.dtype.kind not in "iu"
-        if kind in _DROPS_THE_INDEX and has_labels and len(data):
+        if kind in _DROPS_THE_INDEX and _has_labels(data):
             saving["index"] = True
     return {k: v for k, v in (("load_args", loading), ("save_args", saving)) if v}
+
+
+def _has_labels(data: Any) -> bool:
+    """Row numbers are dropped, but an index that no column repeats is data."""
+    index = data.index
+    if names := [name for name in index.names if name is not None]:
+        return not set(names) <= set(getattr(data, "columns", ()))
+    return bool(len(index)) and index.dtype.kind not in "iu"

@@ -16,7 +16,9 @@ Attrs = Name | Sequence[Name] | None
 
 # stdflow's stamps are the twelve digits alone, so ours sort among them.
 _STAMP = re.compile(r"(\d{12})(?:-(\d{8}))?")
-_NOT_DATA = re.compile(r"metadata\.json|thumbs\.db|desktop\.ini|([._]|~\$).*", re.I)
+_NOT_DATA = re.compile(
+    r"metadata(\.json|_viz)|thumbs\.db|desktop\.ini|([._]|~\$).*|(v|step)_[^.]*", re.I
+)
 _NOT_A_NAME = re.compile(r"\.{0,2}|_branches|_lineage|:.*|.*[/\\*].*", re.S)
 
 
@@ -72,18 +74,26 @@ def is_stamp(version: str) -> bool:
     return bool(_STAMP.fullmatch(version))
 
 
-def new_version(name: str, existing: list[str]) -> str:
-    """A time stamp that `:last` will find."""
-    new = f"{datetime.now(timezone.utc):%Y%m%d%H%M-%S%f}"
+def is_moving(version: str | None) -> bool:
+    """Whether a save names it by the time."""
+    return version == LAST or "%" in (version or "")
+
+
+def new_version(name: str, wanted: str, existing: list[str]) -> str:
+    """A time stamp, or else by the wanted pattern, that `:last` will find."""
+    if wanted == LAST:
+        new = f"{datetime.now(timezone.utc):%Y%m%d%H%M-%S%f}"
+    else:
+        new = checked("version", datetime.now().strftime(wanted))
     last = max([new, *existing], key=natural)
-    if last == new and new not in existing:
+    if last == new and (wanted != LAST or new not in existing):
         return new
     # Another machine's clock is ahead, or stdflow stamped it in local time.
-    if stamp := _STAMP.fullmatch(last):
+    if wanted == LAST and (stamp := _STAMP.fullmatch(last)):
         return f"{stamp[1]}-{int(stamp[2] or 0) + 1:08}"
     raise SettingsError(
-        f"'{name}' was not saved: version '{last}' sorts after any time stamp, so "
-        f"`{LAST}` would miss a new one. Give a version, or rename that folder."
+        f"'{name}' was not saved: version '{last}' sorts after '{new}', so `{LAST}` "
+        "would miss it. Give the version's name, or rename that folder."
     )
 
 
@@ -91,7 +101,10 @@ def candidates(files: Iterable[Parts], file_name: str) -> set[str]:
     """Those of a version's files that the name can mean."""
     if file_name != AUTO:
         return {file_name for file in files if file[:1] == (file_name,)}
-    return {f[0] for f in files if len(f) == 1 and not _NOT_DATA.fullmatch(f[0])}
+    found = [file for file in files if file and not _NOT_DATA.fullmatch(file[0])]
+    # A folder such as `sales.parquet` is data; any other only if nothing else is.
+    sure = {file[0] for file in found if len(file) == 1 or "." in file[0]}
+    return sure or {file[0] for file in found}
 
 
 def only(names: set[str], folder: object) -> str:

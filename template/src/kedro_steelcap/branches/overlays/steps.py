@@ -45,10 +45,13 @@ class StepOverlay(Overlay):
     def __init__(self, name: str, view: View, trunk: Twin) -> None:
         super().__init__(name, view, trunk)
         self.folder = self._dataset.folder(view.project_path)
+        self._is_named = bool(name)
+        """If not, each of its files goes by its path."""
+        self.name = name or view.shorten(self.folder)
         file_name = "*" if self._dataset.file_name == AUTO else self._dataset.file_name
         version = self._dataset.step_version
         self.location = self._file(
-            "*" if version in (LAST, FIRST) else version, file_name
+            "*" if version == FIRST or layout.is_moving(version) else version, file_name
         )
         """Stands for every file that it may mean."""
         self._open: FileOverlay | None = None
@@ -78,6 +81,13 @@ class StepOverlay(Overlay):
     def check_save(self) -> None:
         super().check_save()
         self._dataset.check_save()
+        own, trunk = self.slots()
+        around = trunk.base.parts != self.folder.parts and trunk.base.child(
+            trunk.path[0]
+        )
+        if own and around:
+            reason = f"the entry for the folder {around} would not see its copies"
+            raise self.refuse("saved", reason)
 
     def to_load(self, on_trunk: bool = False) -> tuple[str | None, FileOverlay]:
         version, file = self.find(on_trunk)
@@ -95,8 +105,8 @@ class StepOverlay(Overlay):
     def to_save(self, data: Any, run_id: str | None) -> tuple[str | None, FileOverlay]:
         self.check_save()
         version = self._dataset.step_version
-        if version == LAST:
-            version = self._next_version(run_id)
+        if version and layout.is_moving(version):
+            version = self._next_version(version, run_id)
         self._check_no_other_entry(version)
         file = self._file(version, self._dataset.file_name)
         return version, self._overlay_at(file, data)
@@ -168,7 +178,7 @@ class StepOverlay(Overlay):
             raise SettingsError(
                 f"{file} has a method that is not a dataset type with a filepath."
             )
-        name = self.name or self.view.shorten(file)
+        name = self.name if self._is_named else self.view.shorten(file)
         slots = slots_of(self.view, file)
         return FileOverlay(name, self.view, Twin(recipe), family, file, doubt, slots)
 
@@ -178,18 +188,20 @@ class StepOverlay(Overlay):
         return layout.versions_among(slot.data.cut(-2).folders())
 
     def _versions(self, on_trunk: bool) -> Iterator[str | None]:
-        """For the last, the branch's come before the trunk's, whatever their names."""
+        """A version that the branch added is the last, whatever the trunk adds."""
         wanted = self._dataset.version_to_load
         if wanted not in (LAST, FIRST):
             yield wanted
             return
         own, trunk = slots_of(self.view, self._file("*", "*"))
         mine = [] if on_trunk else self._versions_on(own)
+        theirs = self._versions_on(trunk)
         if wanted == FIRST:
-            yield from sorted({*mine, *self._versions_on(trunk)}, key=layout.natural)
+            yield from sorted({*mine, *theirs}, key=layout.natural)
             return
-        yield from (each for each in reversed(mine) if self._has_own(each))
-        yield from reversed(self._versions_on(trunk))
+        if mine and mine[-1] not in theirs:
+            yield from filter(self._has_own, reversed(mine))
+        yield from sorted({*mine, *theirs}, key=layout.natural, reverse=True)
 
     def _has_own(self, version: str) -> bool:
         own = slots_of(self.view, self._file(version, "*"))[0]
@@ -228,11 +240,11 @@ class StepOverlay(Overlay):
             return False
         return any(each.own or not own_only for each in layers)
 
-    def _next_version(self, run_id: str | None) -> str:
+    def _next_version(self, wanted: str, run_id: str | None) -> str:
         """The files that one run saves to a step share a version, as in stdflow."""
         own, trunk = slots_of(self.view, self._file("*", "*"))
         existing = self._versions_on(own or trunk)
-        if run_id and existing and layout.is_stamp(existing[-1]):
+        if wanted == LAST and run_id and existing and layout.is_stamp(existing[-1]):
             file = self._file(existing[-1], self._dataset.file_name)
             slot = slots_of(self.view, file)[own is None]
             assert slot
@@ -243,7 +255,7 @@ class StepOverlay(Overlay):
                 return existing[-1]
         # Not one of the trunk's either, whose other files would show through.
         taken = existing + self._versions_on(own and trunk)
-        return layout.new_version(self.name or str(self.folder), taken)
+        return layout.new_version(self.name, wanted, taken)
 
     def _check_no_other_entry(self, version: str | None) -> None:
         """Its copies would lie elsewhere, and each entry would miss the other's."""
