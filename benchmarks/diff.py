@@ -65,6 +65,9 @@ class Measured(NamedTuple):
 
 def run(folder: Path, arguments: Namespace) -> None:
     """The commands take turns. Each one's counts are checked."""
+    if sys.platform == "win32":
+        print("Skipped: it measures and limits memory by POSIX calls.")
+        return
     rows, many = arguments.rows
     ours = {"diff --key id": [*DIFF, "--key", "id"], "diff": DIFF}
     theirs = {
