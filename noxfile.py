@@ -34,6 +34,7 @@ PROJECT_KINDS = [
         {
             "project_name": "Café Études",
             "trunk_branch": "release/1.0",
+            "notebooks": "true",
             "ci": "none",
             "data_root": "s3://example-bucket/project",
             "ignore_types": "[pandas.SQLQueryDataset]",
@@ -134,7 +135,7 @@ def benchmarks(session: nox.Session) -> None:
 
 @nox.session
 def demo(session: nox.Session) -> None:
-    """Run spaceflights on main and on a branch, and compare the results."""
+    """Take a change to spaceflights from its branch to the trunk's data."""
     session.install("copier", "uv")
     folder = tempfile.mkdtemp(dir=session.create_tmp())
     session.run("python", "tools/demo.py", Path(folder, "spaceflights"))

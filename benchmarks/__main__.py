@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import build, commands, diff, operations, requests
+from benchmarks import build, commands, diff, operations, requests, steps
 
 
 def main() -> None:
@@ -18,6 +18,7 @@ def main() -> None:
         "requests": requests,
         "build": build,
         "diff": diff,
+        "steps": steps,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)

@@ -20,7 +20,7 @@ class Exchange:
 
     def put(self, shelf: Shelf, name: str, value: Any) -> None:
         # It also carries lambdas, and classes that the notebook defines.
-        import cloudpickle  # type: ignore[import-untyped]
+        import cloudpickle
 
         draft = self.folder / uuid.uuid4().hex
         try:
