@@ -79,7 +79,7 @@ def _compare(sides: dict[str, Callable[[], None]], rounds: int) -> None:
 
 def _session_run(pipeline: str) -> None:
     with KedroSession.create() as session:
-        session.run(pipeline_names=[pipeline])
+        session.run(pipeline_names=[pipeline])  # type: ignore[call-arg]
 
 
 def _command(*words: str) -> None:
