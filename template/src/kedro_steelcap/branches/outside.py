@@ -7,15 +7,13 @@ from contextlib import suppress
 from kedro.io import DatasetError
 
 from kedro_steelcap.branches.catalog import BranchCatalog
-from kedro_steelcap.branches.overlays.steps import StepOverlay, slots_of
 from kedro_steelcap.branches.sightings import Sighting, sight_files
+from kedro_steelcap.branches.step_versions import StepVersions, slots_of
 from kedro_steelcap.branches.view import View
 from kedro_steelcap.storage.addresses import locate
 from kedro_steelcap.storage.locations import Location
-from kedro_steelcap.storage.recipes import Recipe
 from kedro_steelcap.storage.step_dataset import StepDataset
 from kedro_steelcap.storage.step_layout import LAST
-from kedro_steelcap.storage.twins import Twin
 
 
 def file_named(catalog: BranchCatalog, name: str) -> Location | None:
@@ -43,13 +41,12 @@ def last_saved(view: View) -> list[str]:
     for entry in sorted(entries):
         if entry.kind == "step" and (folder := locate(entry.within)):
             versions, _, file_name = entry.name.rpartition("/")
-            arguments = {
-                "root": entry.within,
-                "version": LAST if versions else None,
-                "file_name": file_name,
-                "credentials": dict(view.reaching(folder).options),
-            }
-            overlay = StepOverlay("", view, Twin(Recipe(StepDataset, arguments)))
+            dataset = StepDataset(
+                root=entry.within,
+                version=LAST if versions else None,
+                file_name=file_name,
+                credentials=dict(view.reaching(folder).options),
+            )
             with suppress(DatasetError):
-                names.append(view.shorten(overlay.find()[1]))
+                names.append(view.shorten(StepVersions("", view, dataset).find()[1]))
     return names

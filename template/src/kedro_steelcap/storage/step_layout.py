@@ -15,7 +15,7 @@ Name = str | int
 Attrs = Name | Sequence[Name] | None
 
 # stdflow's stamps are the twelve digits alone, so ours sort among them.
-_STAMP = re.compile(r"(\d{12})(?:-(\d{8}))?")
+_STAMP = re.compile(r"(\d{12})(?:-(\d{8,}))?")
 _NOT_DATA = re.compile(
     r"metadata(\.json|_viz)|thumbs\.db|desktop\.ini|([._]|~\$).*|(v|step)_[^.]*", re.I
 )
@@ -90,7 +90,8 @@ def new_version(name: str, wanted: str, existing: list[str]) -> str:
         return new
     # Another machine's clock is ahead, or stdflow stamped it in local time.
     if wanted == LAST and (stamp := _STAMP.fullmatch(last)):
-        return f"{stamp[1]}-{int(stamp[2] or 0) + 1:08}"
+        # Not by one, so that a branch and the trunk do not come to the same name.
+        return f"{stamp[1]}-{int(stamp[2] or 0) + 1 + int(new[-6:]):08}"
     raise SettingsError(
         f"'{name}' was not saved: version '{last}' sorts after '{new}', so `{LAST}` "
         "would miss it. Give the version's name, or rename that folder."
