@@ -137,11 +137,74 @@ def test_a_csv_files_index_column_counts(make_project):
     assert counts(found) == (1, 1, None)
 
 
+def test_the_keys_of_json_read_by_index_count(make_project):
+    config = entry("pandas.JSON", "t.json", load_args={"orient": "index"})
+    old, new = (b'{"%d": {"a": 1}, "%d": {"a": 2}}' % ids for ids in ((7, 9), (9, 7)))
+    assert counts(diff_of_bytes(make_project, config, old, new)) == (2, 2, None)
+
+
+def test_no_warning_quotes_a_skipped_line(make_project, recwarn):
+    config = csv("data/t.csv", load_args={"engine": "pyarrow", "on_bad_lines": "warn"})
+    diff_of_bytes(make_project, config, b"a\n1\n", b"a\n2\nOslo,2\n")
+    assert not any("Oslo" in str(warning.message) for warning in recwarn)
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        (csv("data/t.csv", load_args={"compression": "gzip"}), "BadGzipFile"),
+        (entry("yaml.YAML", "t.yml"), "not valid YAML"),
+    ],
+)
+def test_a_malformed_file_is_explained_and_not_quoted(make_project, config, cause):
+    error = diff_of_bytes(make_project, config, b"QQ: [", b"QQ: [1", fails=True)[
+        "error"
+    ]
+    assert cause in error
+    assert "QQ" not in error
+
+
 def test_nested_and_mixed_json_values(make_project):
     config = entry("pandas.JSON", "t.json")
     rows = '[{"a": {}, "b": {"x": 1, "X": %d}, "c": [1, "a"]}, {"c": 1}]'
     found = diff_of_bytes(make_project, config, *((rows % n).encode() for n in (1, 2)))
     assert counts(found) == (1, 1, None)
+
+
+def test_one_stray_value_in_a_column_changes_only_its_row(make_project):
+    pairs = {
+        "text": (["1 Main St", "007", "'a\n"], ["1 Main St", "007", 3]),
+        "numbers": ([1.0, 2.5, 3.0], [1, 2.5, "x"]),
+        "flags": ([True, False, True], [True, False, "x"]),
+        "quoted": ([1, "a"], ["1", "a"]),
+    }
+    config = {"load_args": {"dtype": False}}
+    project = make_project({n: entry("pandas.JSON", n, **config) for n in pairs})
+    old, new = (
+        {n: pd.DataFrame({"x": p[i]}) for n, p in pairs.items()} for i in (0, 1)
+    )
+    found = diff(branch_with(project, old, new))
+    assert {n: counts(found[n]) for n in pairs} == dict.fromkeys(pairs, (1, 1, None))
+
+
+def test_a_factorys_dataset_that_was_saved_by_hand_is_compared(make_project):
+    project = make_project({"{name}_made": csv("data/{name}.csv")})
+    branch_with(project, {"a_made": OLD}, {"a_made": NEW})
+    assert states(diff(project)) == {"a_made": "changed"}
+    project.switch("main")
+    assert states(diff(project, "--against", "dev")) == {"a_made": "changed"}
+
+
+def test_an_empty_partition_counts_and_one_that_is_a_list_is_private(make_project):
+    entries = {
+        "csv": parts("data/c", dataset="pandas.CSVDataset"),
+        "json": parts("data/j", dataset="json.JSONDataset"),
+    }
+    old = {"csv": {"a": OLD}, "json": {"a": [{"name": "Ada"}]}}
+    new = {"csv": {"b": OLD[:0]}, "json": {"a": [{"name": "Bob"}]}}
+    found = diff(branch_with(make_project(entries), old, new))
+    assert states(found) == dict.fromkeys(entries, "changed")
+    assert "Bob" not in repr(found)
 
 
 def test_a_workbook_is_compared_sheet_by_sheet(make_project):

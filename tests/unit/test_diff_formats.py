@@ -62,6 +62,16 @@ def test_the_terminal_gets_no_control_character():
     assert r"a\n\x1b[2J\u202e" in lines
 
 
+def test_a_change_at_the_end_of_a_long_text_shows():
+    old, new = "x" * 300 + "before", "x" * 300 + "after"
+    report = report_of("plain")
+    [dataset] = report.datasets
+    dataset.document = compare_documents(old, new, Settings())
+    dataset.tables[0].rows.samples = [Sample("changed", ["a"], [[new]], [[old]])]
+    lines = as_lines(report)
+    assert sum("xbefore" in line and "xafter" in line for line in lines) == 2
+
+
 def test_markdown_fits_a_job_summary():
     text = as_markdown(report_of("é" * 150, rows=4000))
     assert len(text.encode()) < 1 << 20

@@ -103,6 +103,9 @@ EQUAL = {
         typed(1, pa.timestamp("s", "UTC")),
         typed(10**9, pa.timestamp("ns", "CET")),
     ),
+    "boolean to text": (True, "True"),
+    "time to text": (datetime.datetime(2020, 1, 2), "2020-01-02"),
+    "time to ISO text": (datetime.datetime(2020, 1, 2, 3), "2020-01-02T03:00:00"),
     "date to time": (DAY, datetime.datetime(2020, 1, 2)),
 }
 UNEQUAL = {
@@ -208,6 +211,28 @@ def test_a_named_index_is_a_column_even_if_stored_as_a_range(compare, other):
     old = pd.DataFrame({"x": [1, 2], "y": other}, pd.RangeIndex(10, 14, 2, name="id"))
     new = pd.DataFrame({"x": [2, 0, 7], "y": other}, pd.Index([12, 10, 5], name="id"))
     assert counts(compare(old, new, "id")) == (1, 0, 1)
+
+
+def test_an_index_may_have_a_columns_name(compare):
+    frame = pd.DataFrame({"id": [5, 6, 7]}, pd.RangeIndex(5, 8, name="id"))
+    assert not compare(frame, frame.iloc[[0, 2, 1]]).differs
+    assert compare(frame, frame.set_axis(pd.Index([5, 6, 9], name="id"))).differs
+
+
+@pytest.mark.parametrize(
+    ("new", "changed"),
+    [
+        ([{"a": "1"}, {"a": "2"}], 0),
+        ([{"a": 1}, {"a": 2, "b": 3}], 1),
+        ([{"b": 1}, {"b": 2}], 2),
+    ],
+)
+def test_a_structs_fields_are_its_type_and_only_their_rows_change(
+    compare, new, changed
+):
+    found = compare({"x": [{"a": 1}, {"a": 2}]}, {"x": new})
+    assert counts(found) == (changed, changed, None)
+    assert [column.change for column in found.columns] == ["retyped"]
 
 
 def test_an_unnamed_index_counts_unless_it_numbers_the_rows(compare):

@@ -102,7 +102,7 @@ def _compare(
     from kedro_steelcap.diff.branch import Comparison
     from kedro_steelcap.diff.formats.parts import visible
     from kedro_steelcap.diff.progress import Progress
-    from kedro_steelcap.diff.sides import other_side
+    from kedro_steelcap.diff.sides import names_written, other_side
 
     # Arrow's own allocator reserves a gigabyte, which counts against `ulimit`.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
@@ -112,7 +112,15 @@ def _compare(
     ):
         other = other_side(project.catalog.steelcap, against, project.inventory)
         old, new = project.catalog_of(other), project.catalog
-        return Comparison(old, new, settings, progress).report(project.used, datasets)
+        used = set(project.used)
+        has_factory = any(
+            "{" in name for name in project.context.config_loader["catalog"]
+        )
+        if has_factory and not datasets:
+            used |= names_written(
+                project.inventory(), [other, new.steelcap.branch.name]
+            )
+        return Comparison(old, new, settings, progress).report(used, datasets)
 
 
 def _print(report: Report, markdown: bool, as_json: bool) -> None:

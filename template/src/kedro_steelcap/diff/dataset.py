@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 
 from kedro_steelcap.diff.copies import Side, compare_files, has_same_content
 from kedro_steelcap.diff.documents import ABSENT, compare_documents
 from kedro_steelcap.diff.progress import Progress
 from kedro_steelcap.diff.reading.documents import read_document
-from kedro_steelcap.diff.reading.forms import Unreadable, form_of
+from kedro_steelcap.diff.reading.forms import Unreadable, form_of, is_partitioned
 from kedro_steelcap.diff.reading.tables import read_tables
 from kedro_steelcap.diff.report import DatasetDiff, TableDiff
 from kedro_steelcap.diff.settings import Settings
@@ -37,11 +38,16 @@ def compare_copies(
             keys = [settings.key, entry_key]
             found.tables = _compare_tables(old, new, keys, settings, progress)
             differs = any(table.differs for table in found.tables)
+            if not differs and _partitions_differ(old, new):
+                found.notes.append("Only one side has some partitions, with no rows.")
+                differs = True
         elif forms == {"document"}:
             before, after = (
                 read_document(side) if side.is_there else ABSENT for side in (old, new)
             )
-            found.document = compare_documents(before, after, settings)
+            found.document = compare_documents(
+                before, after, settings, is_partitioned(new.recipe)
+            )
             differs = bool(found.document.count)
     except Unreadable as reason:
         found.notes.append(f"Compared byte for byte, because {reason}.")
@@ -61,7 +67,10 @@ def _compare_tables(
     settings: Settings,
     progress: Progress,
 ) -> list[TableDiff]:
-    with workspace(settings, progress) as space:
+    with workspace(settings, progress) as space, warnings.catch_warnings():
+        if not settings.rows:
+            # A parser's warning may quote the line that it skips.
+            warnings.simplefilter("ignore")
         try:
             before, after = (
                 read_tables(space, side) if side.is_there else {} for side in (old, new)
@@ -72,6 +81,12 @@ def _compare_tables(
             compare_tables(space, before.get(sheet), after.get(sheet), keys, sheet)
             for sheet in after | before
         ]
+
+
+def _partitions_differ(old: Side, new: Side) -> bool:
+    if not (is_partitioned(new.recipe) and old.is_there and new.is_there):
+        return False
+    return old.partitions().keys() != new.partitions().keys()
 
 
 def _bytes_differ(found: DatasetDiff, old: Side, new: Side, progress: Progress) -> bool:

@@ -22,11 +22,16 @@ _EXACT_IN_FLOAT = 2**53
 Path = tuple[str, ...]
 
 
-def compare_documents(old: Any, new: Any, settings: Settings) -> DocumentDiff:
+def compare_documents(
+    old: Any, new: Any, settings: Settings, is_partitioned: bool = False
+) -> DocumentDiff:
     found = _differences((), old, new, settings.tolerance_of())
     first = list(itertools.islice(found, _MOST_LISTED))
+    files = [old, new]
+    if is_partitioned:
+        files = [file for side in files for file in _members(side).values()]
     # A list of records is a table by another name.
-    withheld = not settings.rows and (isinstance(old, list) or isinstance(new, list))
+    withheld = not settings.rows and any(isinstance(file, list) for file in files)
     values = [_describe(*each, withheld) for each in first]
     return DocumentDiff(len(first) + sum(1 for _ in found), values, withheld)
 

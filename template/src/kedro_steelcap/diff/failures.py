@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import yaml
 from kedro.io import DatasetError
 
 from kedro_steelcap.diff.settings import Settings
@@ -16,7 +17,9 @@ _CAUSES = {
     "Check the entry's `load_args`, such as `sep` and `skiprows`.",
     "EmptyDataError": "A copy is an empty file. Save it again.",
     "JSONDecodeError": "A copy is not valid JSON. Save it again.",
+    "YAMLError": "A copy is not valid YAML. Save it again.",
 }
+_OF_ACCESS = (ImportError, FileNotFoundError, PermissionError, ConnectionError)
 
 
 def explain(error: Exception, settings: Settings) -> str:
@@ -25,9 +28,10 @@ def explain(error: Exception, settings: Settings) -> str:
         error = error.__cause__
     if isinstance(error, SteelcapError):
         return " ".join(error.message.split())
-    kind = type(error).__name__
-    # A parser's message may quote the cell that it could not read.
-    if settings.rows or isinstance(error, ImportError | OSError):
+    kind = "YAMLError" if isinstance(error, yaml.YAMLError) else type(error).__name__
+    # A parser's message may quote what it could not read, even in an OSError.
+    is_of_system = isinstance(error, OSError) and error.errno is not None
+    if settings.rows or is_of_system or isinstance(error, _OF_ACCESS):
         return f"{_CAUSES.get(kind, 'A copy could not be read.')} ({one_line(error)})"
     return _CAUSES.get(
         kind,

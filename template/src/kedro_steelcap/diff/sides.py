@@ -1,8 +1,8 @@
-"""Which two sides are compared."""
+"""Which two sides are compared, and what they wrote."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from kedro_steelcap.branches.git import GitError, run_git
@@ -35,6 +35,16 @@ def other_side(
             "`kedro branch list` shows the branches that have data."
         )
     return other
+
+
+def names_written(inventory: Inventory, branches: Iterable[str | None]) -> set[str]:
+    """By the records: no pipeline names a factory's dataset that was saved by hand."""
+    names = set[str]()
+    for branch in filter(None, branches):
+        for holding in inventory.branch(slug(branch)).holdings:
+            with inventory.noting_problems():
+                names.update(record.dataset for record in holding.records)
+    return names
 
 
 def _git_knows(view: View, name: str) -> bool:

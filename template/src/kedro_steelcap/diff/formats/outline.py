@@ -9,7 +9,15 @@ from dataclasses import dataclass
 
 from rich.filesize import decimal
 
-from kedro_steelcap.diff.formats.parts import Block, Grid, Name, arrow, count, number
+from kedro_steelcap.diff.formats.parts import (
+    Block,
+    Grid,
+    Name,
+    arrow,
+    count,
+    from_difference,
+    number,
+)
 from kedro_steelcap.diff.formats.tables import table_blocks, table_summary
 from kedro_steelcap.diff.report import DatasetDiff, DocumentDiff, Report, ValueDiff
 
@@ -101,6 +109,8 @@ def _document_blocks(document: DocumentDiff) -> Iterator[Block]:
 
 def _value_row(value: ValueDiff) -> list[str]:
     old, new = _value(value.old), _value(value.new)
+    if isinstance(value.old, str) and isinstance(value.new, str):
+        old, new = map(Name, from_difference(old, new))
     difference = ""
     if value.difference is not None:
         assert isinstance(value.old, int | float)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
+_CONTEXT = 40
 _DIGITS = 6
 _MOST_LETTERS = 200
 
@@ -31,6 +33,15 @@ def visible(text: str) -> str:
     if isinstance(text, Name) and len(text) > _MOST_LETTERS:
         text = text[:_MOST_LETTERS] + "…"
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def from_difference(old: str, new: str) -> tuple[str, str]:
+    """Without a long common start, so that cutting them short keeps the change."""
+    pairs = itertools.takewhile(
+        lambda pair: pair[0] == pair[1], zip(old, new, strict=False)
+    )
+    start = sum(1 for _ in pairs) - _CONTEXT
+    return (f"…{old[start:]}", f"…{new[start:]}") if start > _CONTEXT else (old, new)
 
 
 def count(amount: int, noun: str) -> str:

@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from kedro_steelcap.diff.formats.parts import Block, Grid, Name, arrow, count, number
+from kedro_steelcap.diff.formats.parts import (
+    Block,
+    Grid,
+    Name,
+    arrow,
+    count,
+    from_difference,
+    number,
+)
 from kedro_steelcap.diff.report import ColumnDiff, RowDiff, Sample, TableDiff
 
 _MOST_COLUMNS = 60
@@ -135,7 +143,8 @@ def _sample_grid(sample: Sample) -> Grid:
 def _cell(old: str | None, new: str | None) -> str:
     if old == new:
         return "null" if new is None else Name(_spelt(new))
-    return Name(f"{_spelt(old)[:95]} → {_spelt(new)[:95]}")
+    before, after = from_difference(_spelt(old), _spelt(new))
+    return Name(f"{before[:95]} → {after[:95]}")
 
 
 def _spelt(value: str | None) -> str:

@@ -11,6 +11,8 @@ from kedro_steelcap.diff.tables.table import UNTYPED, Stack, Table
 from kedro_steelcap.diff.tables.workspace import Workspace
 
 BATCH_ROWS = 200_000
+LABEL = b"steelcap.label"
+"""In a field's metadata, what to call its type."""
 _is = pa.types
 
 
@@ -26,7 +28,7 @@ def stack_batches(space: Workspace, batches: Iterable[Any]) -> Table:
         names = [f"c{number}" for number in range(len(arrays))]
         space.connection.register("batch", pa.table(arrays, names=names))
         piece = Table.of(space, "batch", batch.schema.names)
-        stack.add(piece.labelled(label_of(field.type) for field in batch.schema))
+        stack.add(piece.labelled(map(label_of, batch.schema)))
         space.connection.unregister("batch")
     return stack.table()
 
@@ -47,8 +49,11 @@ def is_storable(kind: Any) -> bool:
     return all(is_storable(field.type) for field in inside)
 
 
-def label_of(kind: Any) -> str | None:
+def label_of(field: Any) -> str | None:
     """Where DuckDB's type says less than Arrow's."""
+    kind = field.type
+    if given := (field.metadata or {}).get(LABEL):
+        return str(given.decode())
     if isinstance(kind, pa.ExtensionType):
         return f"{kind.extension_name} {kind.__arrow_ext_serialize__().decode()}"
     if _is.is_null(kind):

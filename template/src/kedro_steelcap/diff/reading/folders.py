@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import glob
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
@@ -23,13 +23,18 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
-def scan(form: str, path: str, *options: str) -> str:
-    """DuckDB would take the path for a pattern, and folders above it for columns."""
-    given = (literal(glob.escape(path)), "hive_partitioning = false", *options)
+def scan(form: str, paths: Sequence[str], *options: str) -> str:
+    """DuckDB would take a path for a pattern, and folders above it for columns."""
+    listed = ", ".join(literal(glob.escape(path)) for path in paths)
+    given = (f"[{listed}]", "hive_partitioning = false", *options)
     return f"read_{form}({', '.join(given)})"
 
 
-def on_disk(space: Workspace, file: File) -> str:
+def data_on_disk(space: Workspace, files: Mapping[Parts, File]) -> dict[Parts, str]:
+    return {p: _on_disk(space, files[p]) for p in sorted(files) if _is_data(p)}
+
+
+def _on_disk(space: Workspace, file: File) -> str:
     """DuckDB itself would need an extension for a store, and knows no credentials."""
     filesystem, path = file
     if isinstance(filesystem, LocalFileSystem):
@@ -43,15 +48,15 @@ def on_disk(space: Workspace, file: File) -> str:
 
 
 def read_folder(
-    space: Workspace, files: Mapping[Parts, File], read: Callable[[str], Table]
+    space: Workspace, files: Mapping[Parts, str], read: Callable[[str], Table]
 ) -> Table:
     """The files are given by their paths below the table's own folder."""
-    parts = {path: _folder_values(path) for path in sorted(files) if _is_data(path)}
+    parts = {path: _folder_values(path) for path in files}
     if len(parts) == 1 and not any(parts.values()):
-        return read(on_disk(space, files[next(iter(parts))]))
+        return read(*files.values())
     stack = Stack(space)
     for number, (path, values) in enumerate(parts.items(), 1):
-        piece = read(on_disk(space, files[path]))
+        piece = read(files[path])
         for name, value in values.items():
             piece = piece.with_text(space, name, value)
         space.progress.step = f"reading file {number:,} of {len(parts):,}"

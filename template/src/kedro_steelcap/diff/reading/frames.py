@@ -11,12 +11,18 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from kedro_steelcap.diff.reading.arrow import is_storable, stack_batches
+from kedro_steelcap.diff.reading.arrow import LABEL, is_storable, stack_batches
 from kedro_steelcap.diff.reading.indexes import NUMBERING_NOTE, index_name
-from kedro_steelcap.diff.tables.table import Column, Table, labels_in
+from kedro_steelcap.diff.tables.table import (
+    LIKE_NO_TEXT,
+    MIXED,
+    Column,
+    Table,
+    labels_in,
+)
 from kedro_steelcap.diff.tables.workspace import Workspace
 
-_LIKE_NO_TEXT = re.compile(r"[-+]?[\d.].*|True|False|'.*")
+_LIKE_NO_TEXT = re.compile(LIKE_NO_TEXT)
 
 
 def stack_frames(
@@ -63,29 +69,37 @@ def _as_arrow(frame: Any, has_index: bool) -> Any:
     columns += frame.items()
     if not columns:
         return pa.table([pa.nulls(len(frame))], names=[""]).select([])
-    arrays = [_as_array(values) for _, values in columns]
-    return pa.table(arrays, names=[str(name) for name, _ in columns])
+    arrays, fields = [], []
+    for name, values in columns:
+        array, metadata = _as_one_type(values), None
+        if array is None:
+            pairs = zip(values, values.isna(), strict=True)
+            array = pa.array([None if gap else _as_text(v) for v, gap in pairs])
+            metadata = {LABEL: MIXED} if values.dtype == object else None
+        arrays.append(array)
+        fields.append(pa.field(str(name), array.type, metadata=metadata))
+    return pa.table(arrays, schema=pa.schema(fields))
 
 
-def _as_array(values: Any) -> Any:
+def _as_one_type(values: Any) -> Any:
+    """None if no type holds them all."""
     present = values.dropna()
     if present.empty:
         # Its type is only a guess of pandas, which another chunk need not share.
         return pa.nulls(len(values))
     kinds = set(map(type, present)) if values.dtype == object else set()
-    if len(kinds) < 2:
+    if len(kinds) < 2 or kinds == {int, float}:
         with suppress(pa.ArrowException, OverflowError):
             array = pa.array(values, from_pandas=True)
             if is_storable(array.type):
                 return array
-    pairs = zip(values, values.isna(), strict=True)
-    return pa.array([None if gap else _as_text(v) for v, gap in pairs], pa.string())
+    return None
 
 
 def _as_text(value: object) -> str:
     """Of a cell in a column of mixed types, where 1 and "1" must stay apart."""
     if isinstance(value, str):
-        return repr(value) if _LIKE_NO_TEXT.fullmatch(value) else value
+        return f"'{value}'" if _LIKE_NO_TEXT.fullmatch(value) else value
     if isinstance(value, dict):
         return str(dict(sorted(value.items(), key=lambda item: str(item[0]))))
     # NumPy would abbreviate a long array.

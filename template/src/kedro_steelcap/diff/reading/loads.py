@@ -52,9 +52,11 @@ def _sheets(data: Any) -> dict[str | None, Any]:
 def _frames(space: Workspace, dataset: Dataset, data: Any) -> Table:
     from kedro_steelcap.diff.reading.frames import stack_frames
 
-    index = kedro_private.load_arguments(dataset).get("index_col")
+    arguments = kedro_private.load_arguments(dataset)
+    index = arguments.get("index_col")
+    has_index = index is not None and index is not False
     frames = data if isinstance(data, Iterator) else [data]
-    return stack_frames(space, frames, index is not None and index is not False)
+    return stack_frames(space, frames, has_index or arguments.get("orient") == "index")
 
 
 def _csv(space: Workspace, dataset: Dataset) -> Table:

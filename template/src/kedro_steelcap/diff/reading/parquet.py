@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,16 +27,20 @@ def read_parquet(
         indexes = (schema.pandas_metadata or {}) if as_pandas else {}
         stored = indexes.get("index_columns", [])
         # pandas keeps an evenly spaced index as its start and step alone.
-        spaced = [i for i in stored if isinstance(i, dict) and i["name"] is not None]
+        spaced = [
+            index | {"name": _apart(index["name"], schema.names)}
+            for index in stored
+            if isinstance(index, dict) and index["name"] is not None
+        ]
         is_scanned = (
             schema.names
             and _ROW not in map(str.lower, schema.names)
             and all(arrow.is_kept_whole(field.type) for field in schema)
         )
         if is_scanned:
-            source = scan("parquet", path, f"{_ROW} = {bool(spaced)}")
+            source = scan("parquet", [path], f"{_ROW} = {bool(spaced)}")
             names = [*schema.names, *(index["name"] for index in spaced)]
-            labels = [arrow.label_of(field.type) for field in schema]
+            labels = [arrow.label_of(field) for field in schema]
             table = Table.of(space, source, names).labelled(
                 labels + [None] * len(spaced)
             )
@@ -52,7 +56,7 @@ def read_parquet(
         kept.update(str(index["name"]) for index in spaced)
         columns = {name: column for name, column in columns.items() if name in kept}
     table = replace(table, columns=columns)
-    return _as_pandas_sees(table, stored) if as_pandas else table
+    return _as_pandas_sees(table, indexes) if as_pandas else table
 
 
 def _batches(file: Any, spaced: list[Any]) -> Iterator[Any]:
@@ -68,13 +72,22 @@ def _batches(file: Any, spaced: list[Any]) -> Iterator[Any]:
         yield table
 
 
-def _as_pandas_sees(table: Table, indexes: list[Any]) -> Table:
+def _apart(index: object, columns: Collection[str]) -> str:
+    """An index may have the name of a column."""
+    return f"{index} (index)" if str(index) in columns else str(index)
+
+
+def _as_pandas_sees(table: Table, metadata: dict[str, Any]) -> Table:
+    indexes = metadata.get("index_columns", [])
+    names = {c.get("field_name"): c["name"] for c in metadata.get("columns", [])}
     columns = {name: _without_nan(column) for name, column in table.columns.items()}
     notes = set()
     for level, stored in enumerate(indexes):
         if str(stored).startswith("__index_level_") and stored in columns:
             column = columns.pop(stored)
-            if len(indexes) == 1 and column.label in INTEGERS.values():
+            if names.get(stored) not in (None, stored):
+                columns[_apart(names[stored], columns)] = column
+            elif len(indexes) == 1 and column.label in INTEGERS.values():
                 notes.add(NUMBERING_NOTE)
             else:
                 columns[index_name(None, level)] = column

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
-from kedro_steelcap.diff.reading.folders import File, read_folder, scan
-from kedro_steelcap.diff.tables.table import Table
+from kedro_steelcap.diff.reading.folders import File, data_on_disk, read_folder, scan
+from kedro_steelcap.diff.tables.table import Column, Table
+from kedro_steelcap.diff.tables.types import NUMBERS, Type, label, members
 from kedro_steelcap.diff.tables.workspace import Workspace
-from kedro_steelcap.storage.databases import literal
+from kedro_steelcap.storage.databases import literal, quote
 from kedro_steelcap.storage.locations import Parts
 from kedro_steelcap.storage.recipes import Recipe
 
 Options = Mapping[str, str]
+_LINES = ("format = 'newline_delimited'", "records = true")
 # With any other option, only Spark knows what a load gives.
 _UNDERSTOOD = {
     "parquet": {"mergeschema"},
@@ -28,13 +30,17 @@ def is_readable(recipe: Recipe) -> bool:
 
 
 def read_spark(space: Workspace, recipe: Recipe, files: Mapping[Parts, File]) -> Table:
-    readers: dict[str, Callable[[str], Table]] = {
-        "parquet": partial(_parquet, space),
-        "json": partial(_json, space),
-        "csv": partial(_csv, space, _options(recipe)),
-    }
     filled = {path: file for path, file in files.items() if file[0].size(file[1])}
-    return read_folder(space, filled, readers[_format(recipe)])
+    paths, options = data_on_disk(space, filled), _options(recipe)
+    if _format(recipe) == "parquet":
+        return read_folder(space, paths, partial(_parquet, space))
+    # Types are inferred from all the files, or how rows fell into them would count.
+    if _format(recipe) == "json":
+        columns = _json_columns(space, list(paths.values())) if paths else ""
+        return read_folder(space, paths, partial(_json, space, columns))
+    table = read_folder(space, paths, partial(_csv, space, options))
+    infers = options.get("inferschema", "").lower() == "true"
+    return _with_numbers(space, table) if infers else table
 
 
 def _format(recipe: Recipe) -> str:
@@ -47,16 +53,32 @@ def _options(recipe: Recipe) -> Options:
 
 
 def _parquet(space: Workspace, path: str) -> Table:
-    return Table.of(space, scan("parquet", path))
+    return Table.of(space, scan("parquet", [path]))
 
 
-def _json(space: Workspace, path: str) -> Table:
-    options = ("format = 'newline_delimited'", "sample_size = -1", "records = true")
-    return Table.of(space, scan("json", path, *options))
+def _json_columns(space: Workspace, paths: list[str]) -> str:
+    every = ("sample_size = -1", "maximum_sample_files = -1")
+    found = space.connection.sql(f"FROM {scan('json', paths, *_LINES, *every)}")
+    pairs = zip(found.columns, found.types, strict=True)
+    return ", ".join(f"{literal(n)}: {literal(_json_type(kind))}" for n, kind in pairs)
+
+
+def _json_type(kind: Type) -> str:
+    """DuckDB would take some texts for dates, and lose how they were written."""
+    inside = {name: _json_type(member) for name, member in members(kind)}
+    if kind.id == "struct":
+        return f"STRUCT({', '.join(f'{quote(n)} {t}' for n, t in inside.items())})"
+    if inside:
+        listed = ", ".join(inside.values())
+        return f"MAP({listed})" if kind.id == "map" else f"{listed}[]"
+    return str(kind) if kind.id in NUMBERS else "VARCHAR"
+
+
+def _json(space: Workspace, columns: str, path: str) -> Table:
+    return Table.of(space, scan("json", [path], *_LINES, f"columns = {{{columns}}}"))
 
 
 def _csv(space: Workspace, options: Options, path: str) -> Table:
-    infers = options.get("inferschema", "").lower() == "true"
     texts = {
         "delim": options.get("sep") or options.get("delimiter", ","),
         "quote": options.get("quote", '"'),
@@ -66,12 +88,31 @@ def _csv(space: Workspace, options: Options, path: str) -> Table:
     }
     source = scan(
         "csv",
-        path,
+        [path],
         *(f"{name} = {literal(text)}" for name, text in texts.items()),
         f"header = {options.get('header', '').lower() == 'true'}",
         "skip = 0",
-        "auto_type_candidates = ['BIGINT', 'DOUBLE'], sample_size = -1"
-        if infers
-        else "all_varchar = true",
+        "all_varchar = true",
     )
     return Table.of(space, source)
+
+
+def _with_numbers(space: Workspace, table: Table) -> Table:
+    """A float would round a long whole number, so that keeps its column as text."""
+    texts = {n: c.value for n, c in table.columns.items() if c.type.id == "varchar"}
+    if not texts:
+        return table
+    inferred = ", ".join(
+        rf"""CASE WHEN bool_and(regexp_full_match({text}, '[-+]?\d{{1,18}}'))
+            THEN 'BIGINT' WHEN count(TRY_CAST({text} AS DOUBLE)) = count({text})
+            AND NOT bool_or(regexp_matches({text}, '^[-+]?\d{{16}}|_'))
+            THEN 'DOUBLE' END"""
+        for text in texts.values()
+    )
+    targets = space.one(f"SELECT {inferred} FROM {table.source}")
+    numbers = {}
+    for (name, text), target in zip(texts.items(), targets, strict=True):
+        if target:
+            kind = space.connection.type(target)
+            numbers[name] = Column(f"{text}::{target}", kind, label(kind))
+    return table.with_columns(numbers)

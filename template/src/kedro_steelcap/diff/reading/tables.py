@@ -8,7 +8,7 @@ from functools import partial
 from kedro_steelcap import kedro_private
 from kedro_steelcap.diff.copies import Side
 from kedro_steelcap.diff.reading import forms, spark
-from kedro_steelcap.diff.reading.folders import File, read_folder
+from kedro_steelcap.diff.reading.folders import File, data_on_disk, read_folder
 from kedro_steelcap.diff.tables.table import PARTITION, Stack, Table
 from kedro_steelcap.diff.tables.workspace import Workspace
 from kedro_steelcap.kedro_private import Dataset
@@ -74,4 +74,4 @@ def _read(space: Workspace, recipe: Recipe, dataset: Dataset) -> Sheets:
         as_pandas=library == "pandas",
         only=arguments.get("columns"),
     )
-    return {None: read_folder(space, files, read)}
+    return {None: read_folder(space, data_on_disk(space, files), read)}

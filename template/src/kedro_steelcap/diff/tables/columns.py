@@ -7,6 +7,7 @@ from typing import Literal
 from kedro_steelcap.diff.report import ColumnDiff, Figures, RowDiff
 from kedro_steelcap.diff.tables.figures import Summary, count_distinct, summarise
 from kedro_steelcap.diff.tables.table import UNTYPED, Column, Table
+from kedro_steelcap.diff.tables.types import fields
 from kedro_steelcap.diff.tables.workspace import Workspace
 
 Change = Literal["added", "removed", "retyped", "values"]
@@ -52,7 +53,9 @@ def moved_columns(
 def _change(old: Column | None, new: Column | None) -> Change:
     if old is None or new is None:
         return "removed" if old else "added"
-    is_retyped = old.label != new.label and UNTYPED not in (old.label, new.label)
+    if UNTYPED in (old.label, new.label):
+        return "values"
+    is_retyped = old.label != new.label or fields(old.type) != fields(new.type)
     return "retyped" if is_retyped else "values"
 
 

@@ -10,8 +10,14 @@ from kedro_steelcap.diff.tables.equality import Shared
 from kedro_steelcap.diff.tables.keyed import Keyed
 from kedro_steelcap.diff.tables.keyless import compare_whole_rows
 from kedro_steelcap.diff.tables.samples import first_rows
-from kedro_steelcap.diff.tables.table import PARTITION, Table, common_type, value_as
-from kedro_steelcap.diff.tables.types import FLOATS, leaves, without_trailing_zeros
+from kedro_steelcap.diff.tables.table import (
+    MIXED,
+    PARTITION,
+    Table,
+    common_type,
+    value_as,
+)
+from kedro_steelcap.diff.tables.types import in_one_spelling, leaves
 from kedro_steelcap.diff.tables.workspace import Workspace
 
 _ABSENT = Table("(SELECT 1 LIMIT 0)", {})
@@ -66,8 +72,7 @@ def _compare_rows(
     def comparable(table: Table, name: str, target: str) -> str:
         value = value_as(table, name, target)
         kinds = {side.columns[name].type.id for side in (old, new)}
-        had_fractions = target == "VARCHAR" and kinds & {*FLOATS, "decimal"}
-        return without_trailing_zeros(value) if had_fractions else value
+        return in_one_spelling(value, kinds) if target in ("VARCHAR", MIXED) else value
 
     before, after = (
         f"({table.selecting(comparable(table, *target) for target in targets.items())})"

@@ -12,6 +12,9 @@ from kedro_steelcap.diff.tables.workspace import Workspace
 from kedro_steelcap.storage.databases import literal
 
 UNTYPED = "null"
+MIXED = "mixed"
+"""Values of several types, held as text. Text that could pass for another is quoted."""
+LIKE_NO_TEXT = r"(?s)[-+]?[0-9.].*|True|False|'.*"
 PARTITION = "(partition)"
 _SEPARATOR = " or "
 
@@ -104,7 +107,10 @@ class Stack:
 
 
 def common_type(space: Workspace, tables: Sequence[Table], name: str) -> str:
+    """As SQL, or MIXED."""
     typed = _typed(tables, name)
+    if any(MIXED in labels_in(column) for _, column in typed):
+        return MIXED
     target = types.common([column.type for _, column in typed]) if typed else "VARCHAR"
     for table, column in typed:
         spoilt = types.does_not_fit(column.value, column.type, target)
@@ -115,9 +121,16 @@ def common_type(space: Workspace, tables: Sequence[Table], name: str) -> str:
 
 def value_as(table: Table, name: str, target: str) -> str:
     column = table.columns.get(name)
+    stored = "VARCHAR" if target == MIXED else target
     if column is None or column.label == UNTYPED:
-        return f"CAST(NULL AS {target})"
-    return types.cast(column.value, column.type, target)
+        return f"CAST(NULL AS {stored})"
+    value = types.cast(column.value, column.type, stored)
+    is_text = column.type.id == "varchar" and MIXED not in labels_in(column)
+    if target == MIXED and is_text:
+        is_unclear = f"regexp_full_match({value}, {literal(LIKE_NO_TEXT)})"
+        quoted = f"chr(39) || {value} || chr(39)"
+        return f"CASE WHEN {is_unclear} THEN {quoted} ELSE {value} END"
+    return value
 
 
 def labels_in(column: Column) -> set[str]:

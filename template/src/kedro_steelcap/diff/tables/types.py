@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence, Set
 from typing import Any
 
 from kedro_steelcap.storage.databases import quote
@@ -25,6 +27,13 @@ _MOMENTS = dict.fromkeys(
     ("timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns"), "timestamp"
 ) | {"timestamp with time zone": "timestamp[UTC]", "date": "date"}
 _LABELS = FLOATS | INTEGERS | _MOMENTS | {"varchar": "text", "blob": "bytes"}
+_SPELLINGS = (
+    ({*FLOATS, "decimal"}, r"(-?\d+)(?:\.0+|(\.\d*[1-9])0+)", r"\1\2"),
+    ({"boolean"}, "(?:True|TRUE)", "true"),
+    ({"boolean"}, "(?:False|FALSE)", "false"),
+    ({*_MOMENTS}, r"(\d{4}-\d\d-\d\d)T(\d.*)", r"\1 \2"),
+    ({*_MOMENTS}, r"(\d{4}-\d\d-\d\d) 00:00:00", r"\1"),
+)
 
 
 def members(kind: Type) -> list[tuple[str, Type]]:
@@ -49,6 +58,15 @@ def label(kind: Type) -> str:
     return _LABELS.get(kind.id, str(kind).lower())
 
 
+def fields(kind: Type) -> set[tuple[str, ...]]:
+    """What a struct's label leaves out: the path and the type of each field in it."""
+    found = set[tuple[str, ...]]()
+    for name, member in members(kind):
+        found.add((name, label(member)))
+        found.update((name, *inner) for inner in fields(member))
+    return found
+
+
 def common(kinds: Sequence[Type]) -> str:
     """One that holds the values of all; text where there is none."""
     ids = {kind.id for kind in kinds}
@@ -63,9 +81,12 @@ def common(kinds: Sequence[Type]) -> str:
     if ids <= set(LISTS):
         return common([members(kind)[0][1] for kind in kinds]) + "[]"
     if ids == {"struct"}:
-        fields = [dict(members(kind)) for kind in kinds]
-        if all(each.keys() == fields[0].keys() for each in fields):
-            inside = (f"{quote(n)} {common([f[n] for f in fields])}" for n in fields[0])
+        named = defaultdict(list)
+        for name, member in itertools.chain(*map(members, kinds)):
+            named[name].append(member)
+        # DuckDB folds the letter case of fields.
+        if len(set(map(str.lower, named))) == len(named):
+            inside = (f"{quote(name)} {common(each)}" for name, each in named.items())
             return f"STRUCT({', '.join(inside)})"
     return "VARCHAR"
 
@@ -94,10 +115,12 @@ def cast(value: str, kind: Type, target: str) -> str:
     return f"CAST({value} AS {target})"
 
 
-def without_trailing_zeros(text: str) -> str:
-    """So that one stray word in a CSV column does not change each 3.0 in it."""
-    pattern = r"^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$"
-    return rf"regexp_replace({text}, '{pattern}', '\1\2')"
+def in_one_spelling(text: str, ids: Set[str]) -> str:
+    """So that one stray word in a CSV column changes no 3.0, True or date in it."""
+    for kinds, pattern, replacement in _SPELLINGS:
+        if not ids.isdisjoint(kinds):
+            text = f"regexp_replace({text}, '^{pattern}$', '{replacement}')"
+    return text
 
 
 def _common_decimal(kinds: Sequence[Type]) -> str:
