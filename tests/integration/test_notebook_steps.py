@@ -136,7 +136,11 @@ def test_a_mistake_is_named(project, cell, expected):
 
 @pytest.mark.parametrize(
     ("content", "expected"),
-    [(None, "There is no notebook at"), ("<<<<<<< HEAD", "cannot be read")],
+    [
+        (None, "There is no notebook at"),
+        ("<<<<<<< HEAD", "cannot be read"),
+        (notebook("1").replace('"code"', '"Code"'), "the type 'Code'"),
+    ],
 )
 def test_a_missing_or_broken_notebook_stops_the_run_at_once(project, content, expected):
     (project.path / NOTEBOOK).unlink()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -74,6 +75,8 @@ def diff(
     try:
         if markdown and as_json:
             raise SettingsError("Give --markdown or --json, not both.")
+        if not importlib.util.find_spec("duckdb"):
+            raise SettingsError("This needs duckdb. Install the project again.")
         report = _compare(datasets, against, settings, env, params)
         _print(report, markdown, as_json)
         if failed := report.failed:

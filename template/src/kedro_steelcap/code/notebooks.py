@@ -13,6 +13,7 @@ from typing import Any
 from kedro_steelcap.errors import NodeError, one_line
 
 SUFFIXES = (".ipynb", ".py")
+_CELL_TYPES = {"code", "markdown", "raw"}
 _CELL_START = re.compile(r"^(?=# ?%%)", re.MULTILINE)
 
 
@@ -84,6 +85,8 @@ def _read(path: Path) -> dict[str, Any]:
     document = dict(json.loads(path.read_bytes()))
     if document.get("nbformat") != 4:
         raise ValueError("it is not in notebook format 4")
+    if odd := {cell["cell_type"] for cell in document["cells"]} - _CELL_TYPES:
+        raise ValueError(f"a cell has the type {odd.pop()!r}")
     return document
 
 
