@@ -11,7 +11,7 @@ from kedro_steelcap.ci.repository import Repository
 from kedro_steelcap.ci.survey import Write
 
 from .forge import FORK, timestamp
-from .helpers import commit, git
+from .helpers import commit, git, run
 from .jobs import head
 
 MERGED = datetime(2030, 1, 1, tzinfo=timezone.utc)
@@ -187,6 +187,53 @@ def test_a_forge_that_refuses_leaves_git(history, capsys, token):
 
     assert set(history.verdicts()) == ({"no-ff", "squash"} if token else {"no-ff"})
     assert ("Set GITLAB_TOKEN" in capsys.readouterr().out) == (not token)
+
+
+@on_both
+def test_with_no_api_a_merge_commit_names_its_branch(history):
+    subject = "Merge branch '{}' into 'main'"
+    if history.ci == "github":
+        subject = "Merge pull request #7 from team/{}"
+    date = {"GIT_COMMITTER_DATE": timestamp(MERGED)}
+    # Built before their edits were committed, so no record has a commit of theirs.
+    edits = [Write(MERGED - HOUR, head(history.path), dirty=True)]
+    for name in ("deleted", "left", "moved"):
+        history.branch(name)
+        history.git("switch", "--detach")
+        history.git("merge", "--squash", name)
+        commit(history.path)
+        squashed = head(history.path)
+        history.git("switch", "main")
+        merge = ("merge", "--no-ff", "--no-gpg-sign", "--message", subject.format(name))
+        run("git", *merge, squashed, cwd=history.path, env=date)
+    history.built = dict.fromkeys(("deleted", "left", "moved", "delete"), edits)
+    history.git("push", "origin", "--delete", "deleted")
+    history.git("switch", "moved")
+    history.change("more")
+    history.git("switch", "main")
+    history.change("direct")
+    history.forge.refuses = True
+
+    assert history.verdicts() == {
+        "deleted": CLEANED,
+        "left": CLEANED,
+        "moved": "it has new commits since the merge",
+    }
+
+
+@pytest.mark.parametrize("delete", [False, True])
+def test_with_no_api_a_squash_is_found_by_what_its_review_built(history, delete):
+    history.branch("idea")
+    # GitHub reviews a merge of its own, which is on no branch.
+    history.git("switch", "--detach")
+    history.git("merge", "--no-ff", "--message=Trial", "idea")
+    history.git("push", "origin", "HEAD:refs/pull/7/merge")
+    history.built["idea"] = [Write(MERGED - HOUR, head(history.path), dirty=False)]
+    history.git("switch", "main")
+    history.merge("idea", "squash", request=True, delete=delete)
+    history.forge.refuses = True
+
+    assert history.verdicts() == {"idea": CLEANED}
 
 
 def test_a_deleted_branch_waits_if_it_may_be_merged(history):

@@ -120,6 +120,11 @@ def test_by_hand_only_the_remotes_trunk_is_built(team):
     assert "Pull or push first" in refusal()
 
     git(team.path, "push", "origin", "main")
+    # A step's notebook or a query may lie anywhere in the project.
+    (team.path / "scripts/lint.py").write_text("")
+    assert "scripts/lint.py is not committed" in refusal()
+    git(team.path, "restore", "scripts")
+
     # A promotion that fails holds up neither the build nor another branch.
     done = team.by_hand(*SCRIPT, "--branch=main", "--branch=idea", check=False)
     assert done.returncode == 1

@@ -22,8 +22,12 @@ def test_local_data_is_compared_with_the_base(new_team, ci, old, new):
     team = new_team(ci).add_pipeline()
     edit(team.path / CODE, "def count", "SUM = 0\n\ndef count")
     edit(team.path / CODE, "int(text)", "SUM + int(text)")
+    # In one case the base makes what is a sample on the branch.
+    maker = '[Node(lambda: "100", None, "raw"), Node(' if ci == "gitlab" else "[Node("
+    edit(team.path / CODE, "[Node(", maker)
     team.push()
     team.start_branch("feature/x")
+    edit(team.path / CODE, maker, "[Node(")
     (team.path / "data/01_raw/raw.txt").write_text("110")
     team.push()
     # Only GitHub's checkout has what the trunk did since.
@@ -56,17 +60,23 @@ def test_by_hand_nothing_of_the_users_changes(new_team):
     assert [*map(contents, watched), git(team.path, "status", "--short")] == before
 
 
-def test_the_base_never_writes_outside_its_copy(new_team, tmp_path):
+@pytest.mark.parametrize("has_hook", [True, False])
+def test_the_base_never_writes_outside_its_copy(new_team, tmp_path, has_hook):
     team = new_team("none").add_pipeline()
+    settings = (team.path / CODE).with_name("settings.py")
+    with_hook = settings.read_bytes()
+    if not has_hook:
+        settings.write_text("")
     outside = tmp_path / "production"
     catalog = team.path / "conf/base/catalog.yml"
     edit(catalog, "${globals:data_root}/counted", f"{outside.as_posix()}/counted")
     commit(team.path)
     team.start_branch("idea")
+    settings.write_bytes(with_hook)
 
     team.by_hand(*SCRIPT)
 
-    assert "failed, or has no nodes" in report(team.path)
+    assert "could not be built" in report(team.path)
     assert not (outside / "counted.json").exists()
     assert (outside / "_branches/idea/counted.json").exists()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -48,6 +49,10 @@ class Forge(abc.ABC):
     def base(self, head: str, parents: list[str]) -> str | None:
         """The commit that the checked-out request builds on."""
 
+    @abc.abstractmethod
+    def subject(self, branch: str, trunk: str) -> str:
+        """A pattern for the default subject of a request's merge commit."""
+
     def push(self) -> Push | None:
         """The one that started this job."""
         with suppress(KeyError, TypeError, ValueError):
@@ -82,6 +87,10 @@ class GitHub(Forge):
         if len(parents) == 2 and head == self._env.get("GITHUB_SHA"):
             return parents[0]
         return str(request["base"]["sha"])
+
+    def subject(self, branch: str, trunk: str) -> str:
+        owner = self._env.get("GITHUB_REPOSITORY", "").partition("/")[0]
+        return r"Merge pull request #\d+ from " + re.escape(f"{owner}/{branch}")
 
     def _push(self) -> Push:
         event = self._event()
@@ -120,6 +129,9 @@ class GitLab(Forge):
         names = ("TARGET_BRANCH_SHA", "DIFF_BASE_SHA")
         found = (self._env.get(f"CI_MERGE_REQUEST_{name}") for name in names)
         return next(filter(None, found), None)
+
+    def subject(self, branch: str, trunk: str) -> str:
+        return re.escape(f"Merge branch '{branch}' into '{trunk}'")
 
     def _push(self) -> Push:
         env = self._env

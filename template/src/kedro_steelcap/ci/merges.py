@@ -37,7 +37,7 @@ class Merges:
         if self._forge is None:
             return []
         push, tips = self._forge.push(), self._repository.tips()
-        requests = self._requests(self._forge, list(built))
+        requests = self._requests(self._forge, list(built), tips)
         found = []
         for name, writes in built.items():
             at = tips.get(name, set())
@@ -78,14 +78,29 @@ class Merges:
             return "it has results of work that was not merged"
         return None
 
-    def _requests(self, forge: Forge, names: list[str]) -> dict[str, Merge | None]:
+    def _requests(
+        self, forge: Forge, names: list[str], tips: dict[str, set[str]]
+    ) -> dict[str, Merge | None]:
         found = {}
         try:
             for name in names:
                 found[name] = forge.last_merge(name, self._trunk)
         except ForgeError as error:
             say(error.message, "Going by git alone, which may miss a squash merge.")
+            for name in names[len(found) :]:
+                subject = forge.subject(name, self._trunk)
+                found[name] = self._by_subject(subject, tips.get(name, set()))
         return found
+
+    def _by_subject(self, subject: str, tips: set[str]) -> Merge | None:
+        """The request that a merge commit tells of."""
+        repository = self._repository
+        if not (found := repository.last_merge_commit(subject)):
+            return None
+        commit, time = found
+        # After a squash, the second parent is not the branch's own commit.
+        held = (tip for tip in tips if repository.holds(commit, tip))
+        return Merge(next(held, repository.ask("rev-parse", f"{commit}^2")), time)
 
     def _pushed(self, push: Push, tips: set[str], writes: list[Write]) -> Merge | None:
         """A merge with no request: this push brought the branch's work."""
@@ -111,4 +126,7 @@ class Merges:
         """Edits to an earlier commit went into the next; those to the last did not."""
         if write.commit is None or (write.dirty and write.commit == head):
             return False
-        return self._repository.is_ancestor(write.commit, of=head)
+        if self._repository.is_ancestor(write.commit, of=head):
+            return True
+        # A review may build a trial merge, and a rebase replaces the commits.
+        return not write.dirty and self._in_trunk(write.commit)

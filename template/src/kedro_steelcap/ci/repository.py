@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
 
@@ -88,6 +89,15 @@ class Repository:
         # A git older than 2.38 fails here, and so sees no squash.
         merged = self.attempt("merge-tree", "--write-tree", trunk, commit)
         return bool(changes) and merged == self.ask("rev-parse", f"{trunk}^{{tree}}")
+
+    def last_merge_commit(self, subject: str) -> tuple[str, datetime] | None:
+        """The newest on HEAD's own line whose subject matches, and its time."""
+        self._deepen()
+        options = ("--merges", "--first-parent", "--no-show-signature")
+        log = self.ask("log", *options, "--format=%H %ct %s", "HEAD", "--")
+        if found := re.search(rf"^(\w+) (\d+) {subject}$", log, re.MULTILINE):
+            return found[1], datetime.fromtimestamp(int(found[2]), timezone.utc)
+        return None
 
     def _deepen(self) -> None:
         if self.ask("rev-parse", "--is-shallow-repository") == "true":

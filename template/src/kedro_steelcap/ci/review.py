@@ -61,11 +61,11 @@ def _review(project: Survey, base: str | None, page: Path) -> Iterator[str]:
             scratch.take_commit(commit)
             if not _run_as_trunk(scratch, project):
                 yield (
-                    f"**The trunk's code at {commit[:8]} failed, or has no nodes.** "
-                    "What it did not make is shown as new."
+                    f"**The trunk at {commit[:8]} could not be built.** The log says "
+                    "why. What it did not make is shown as new."
                 )
             say("", "Then the branch's code, in the same copy.")
-            scratch.take_working_tree()
+            scratch.take_working_tree(project.inputs)
             kedro = _kedro_in(scratch, project, STEELCAP_BRANCH=project.branch.name)
             yield from _build_and_compare(kedro, page)
 
@@ -120,12 +120,14 @@ def _scratch(repository: Repository, project: Survey) -> Iterator[Scratch]:
 
 def _run_as_trunk(scratch: Scratch, project: Survey) -> bool:
     if not (project.trunk and (scratch.project / "pyproject.toml").is_file()):
+        say("There is no trunk, or that commit does not have the project.")
         return False
     # In a pull request's build, the trunk may write only inside the project's folder.
     # A review by hand needs that limit as much.
     confined = {"STEELCAP_BRANCH": project.trunk, "GITHUB_EVENT_NAME": "pull_request"}
     try:
-        _kedro_in(scratch, project, **confined).run("run")
+        # Unlike `kedro run`, it refuses a commit that has no hook to set that limit.
+        _kedro_in(scratch, project, **confined).run("build")
     except CommandError:
         return False
     return True

@@ -46,17 +46,22 @@ class Scratch:
         self._placed = {f: f.lstat().st_mtime_ns for f in files if os.path.lexists(f)}
         self._add_extras()
 
-    def take_working_tree(self) -> None:
-        """In place of the commit's files, but not of what a run has written."""
+    def take_working_tree(self, inputs: Iterable[Path]) -> None:
+        """In place of the commit's files. Of what a run wrote, only `inputs` yield."""
         for file, time in self._placed.items():
             is_file = file.is_symlink() or file.is_file()
             if is_file and file.lstat().st_mtime_ns == time:
                 file.unlink()
         self._remove_leftovers()
         self._move_head(self._source.head)
+        samples = {self.project / path for path in inputs}
         not_ignored = ("--cached", "--others", "--exclude-standard")
         for name in _listed(Repository(self._top), *not_ignored):
-            _copy_missing(self._top / name, self._folder / name)
+            source, target = self._top / name, self._folder / name
+            is_input = not samples.isdisjoint((target, *target.parents))
+            if is_input and source.is_file() and target.is_file():
+                target.unlink()
+            _copy_missing(source, target)
         self._add_extras()
 
     def _remove_leftovers(self) -> None:

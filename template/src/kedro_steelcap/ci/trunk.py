@@ -35,7 +35,7 @@ def update_trunk(path: Path, named: Sequence[str] = (), yes: bool = False) -> No
         say(f"Nothing was built: '{trunk}' has a newer commit, whose job does this.")
         return
     if project.is_shared:
-        _require_committed(repository, project)
+        _require_committed(repository, project, by_hand=forge is None)
     if not found:
         hint = "" if forge else " Name one with --branch."
         say(f"No merged branch with data was found.{hint}")
@@ -81,9 +81,13 @@ def _is_latest(repository: Repository, trunk: str) -> bool:
     return tips[trunk] == repository.head
 
 
-def _require_committed(repository: Repository, project: Survey) -> None:
-    status = ("--no-optional-locks", "status", "--porcelain", "--untracked-files")
-    if changed := repository.ask(*status, "--", str(project.source_dir), "conf"):
+def _require_committed(repository: Repository, project: Survey, by_hand: bool) -> None:
+    status = ("--no-optional-locks", "status", "--porcelain")
+    changed = repository.ask(*status, "-uall", "--", str(project.source_dir), "conf")
+    if by_hand and not changed:
+        # A step's notebook or a query may lie anywhere in the project.
+        changed = repository.ask(*status, "-uno", "--", ".")
+    if changed:
         raise RefusedError(
             f"Nothing was built: {changed.splitlines()[0][3:]} is not committed, and "
             "the team shares the data. Commit and push it, or set it aside."
