@@ -221,6 +221,23 @@ def test_with_no_api_a_merge_commit_names_its_branch(history):
     }
 
 
+@pytest.mark.parametrize("history", ["gitlab"], indirect=True)
+def test_with_no_api_a_forks_merge_spares_an_unpushed_branch_of_its_name(history):
+    history.branch("idea")
+    history.git("push", "origin", "--delete", "idea")
+    history.git("switch", "--detach", "main")
+    history.change("the fork's")
+    forks = head(history.path)
+    history.git("switch", "main")
+    subject = "--message=Merge branch 'idea' into 'main'"
+    merge = ("merge", "--no-ff", "--no-gpg-sign", subject, forks)
+    run("git", *merge, cwd=history.path, env={"GIT_COMMITTER_DATE": timestamp(MERGED)})
+    history.change("direct")
+    history.forge.refuses = True
+
+    assert history.verdicts() == {"idea": "it has results of work that was not merged"}
+
+
 @pytest.mark.parametrize("delete", [False, True])
 def test_with_no_api_a_squash_is_found_by_what_its_review_built(history, delete):
     history.branch("idea")

@@ -30,6 +30,7 @@ class Merge:
     head: str
     """The branch's last commit that was merged."""
     time: datetime
+    may_be_a_forks: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Push:
 class Forge(abc.ABC):
     advice: str
     """How to let the job read requests."""
+    subject_tells_forks: bool
 
     def __init__(self, env: Environment) -> None:
         self._env = env
@@ -78,6 +80,7 @@ class Forge(abc.ABC):
 
 class GitHub(Forge):
     advice = "Give the step GITHUB_TOKEN, with the permission `pull-requests: read`."
+    subject_tells_forks = True
 
     def base(self, head: str, parents: list[str]) -> str | None:
         request = self._event().get("pull_request")
@@ -123,6 +126,7 @@ class GitHub(Forge):
 
 class GitLab(Forge):
     advice = "Set GITLAB_TOKEN to an access token with the scope `read_api`."
+    subject_tells_forks = False
 
     def base(self, head: str, parents: list[str]) -> str | None:
         # Only a merged results pipeline has the first.

@@ -48,7 +48,9 @@ class Merges:
             if push and not is_whole and (merge := self._pushed(push, at, writes)):
                 found.append((merge.time, Merged(name, merge)))
             elif request:
-                found.append((request.time, Merged(name, request, by_request=True)))
+                found.append(
+                    (request.time, Merged(name, request, not request.may_be_a_forks))
+                )
         return [merged for _, merged in sorted(found, key=lambda pair: pair[0])]
 
     def may_be_merged(self, name: str, writes: list[Write]) -> bool:
@@ -88,19 +90,19 @@ class Merges:
         except ForgeError as error:
             say(error.message, "Going by git alone, which may miss a squash merge.")
             for name in names[len(found) :]:
-                subject = forge.subject(name, self._trunk)
-                found[name] = self._by_subject(subject, tips.get(name, set()))
+                found[name] = self._by_subject(forge, name, tips.get(name, set()))
         return found
 
-    def _by_subject(self, subject: str, tips: set[str]) -> Merge | None:
+    def _by_subject(self, forge: Forge, name: str, tips: set[str]) -> Merge | None:
         """The request that a merge commit tells of."""
-        repository = self._repository
+        repository, subject = self._repository, forge.subject(name, self._trunk)
         if not (found := repository.last_merge_commit(subject)):
             return None
         commit, time = found
         # After a squash, the second parent is not the branch's own commit.
         held = (tip for tip in tips if repository.holds(commit, tip))
-        return Merge(next(held, repository.ask("rev-parse", f"{commit}^2")), time)
+        head = next(held, repository.ask("rev-parse", f"{commit}^2"))
+        return Merge(head, time, may_be_a_forks=not forge.subject_tells_forks)
 
     def _pushed(self, push: Push, tips: set[str], writes: list[Write]) -> Merge | None:
         """A merge with no request: this push brought the branch's work."""
