@@ -225,8 +225,8 @@ def test_with_no_api_a_merge_commit_names_its_branch(history):
 def test_with_no_api_a_forks_merge_spares_an_unpushed_branch_of_its_name(history):
     history.branch("idea")
     history.git("push", "origin", "--delete", "idea")
-    history.git("switch", "--detach", "main")
-    history.change("the fork's")
+    history.git("switch", "--create", "forks", "main")
+    history.change("theirs")
     forks = head(history.path)
     history.git("switch", "main")
     subject = "--message=Merge branch 'idea' into 'main'"
