@@ -24,7 +24,6 @@ _exclude:
   - .venv
   - Thumbs.db
   - /conf/local/*.yml
-  - /scripts/ruff.toml
   - "{% if ci != 'github' %}/.github{% endif %}"
   - "{% if ci != 'gitlab' %}/.gitlab-ci.yml{% endif %}"
   - "{% if not is_shared %}/.github/workflows/clean.yml{% endif %}"

@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import nox
@@ -19,10 +20,16 @@ ROOT = Path(__file__).resolve().parent
 SOURCE = ["template/src/kedro_steelcap", "hooks", "tools", "dev.py", "noxfile.py"]
 CORE_TESTS = ["tests/unit", "tests/integration"]
 
+# `tests` has the newest Kedro, so a newer Python needs only what reads code, starts
+# processes or uses DuckDB, which `tests` holds back for ibis.
+PYTHON_TESTS = (
+    "fingerprints or debug or notebook_steps or runners or diff or test_build.py"
+)
+
 # The two ends of what is supported.
 VERSIONS = [
-    nox.param("3.10", "kedro==1.0.0", id="oldest"),
-    nox.param("3.13", "kedro", id="newest"),
+    nox.param("3.10", "kedro==1.0.0", "", id="oldest"),
+    nox.param("3.13", "kedro", PYTHON_TESTS, id="newest"),
 ]
 
 # Between them: each example, each CI system, each kind of data root, both installers.
@@ -49,11 +56,12 @@ def install_dev(session: nox.Session, *more: str) -> None:
     session.install("--editable", ".", "--group=dev", *more)
 
 
-def run_pytest(session: nox.Session, *folders: str) -> None:
+def run_pytest(session: nox.Session, *folders: str, only: Sequence[str] = ()) -> None:
     """Run the folders' tests, or what the arguments after `--` select."""
     # A path among the arguments takes the place of `testpaths`; an option does not.
     paths = f"--override-ini=testpaths={' '.join(folders)}"
-    session.run("pytest", "--numprocesses=auto", paths, *session.posargs)
+    workers = ("--numprocesses=auto", "--dist=worksteal")
+    session.run("pytest", *workers, paths, *only, *session.posargs)
 
 
 @nox.session
@@ -80,12 +88,12 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
-@nox.parametrize(("python", "kedro"), VERSIONS)
-def versions(session: nox.Session, kedro: str) -> None:
+@nox.parametrize(("python", "kedro", "chosen"), VERSIONS)
+def versions(session: nox.Session, kedro: str, chosen: str) -> None:
     """Test the tooling on the oldest and the newest Kedro and Python."""
     install_dev(session, kedro, "--upgrade-package=kedro")
     session.run("kedro", "--version")
-    run_pytest(session, *CORE_TESTS)
+    run_pytest(session, *CORE_TESTS, only=("-m", "not slow", "-k", chosen))
 
 
 @nox.session

@@ -151,6 +151,7 @@ class World:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_build_equals_run(make_project, seed):
     world = World(make_project(), seed)
     actions = [

@@ -12,6 +12,7 @@ from tests.support.project import custom, opened, parts, text, tree
 
 @pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL")
 @pytest.mark.parametrize(("kind", "expected"), [("Plain", "2"), ("Log", "trunk12")])
+@pytest.mark.slow
 def test_a_process_killed_during_a_save(make_project, kind, expected):
     project = make_project({"x": custom(kind, filepath="data/x.txt")})
     project.save("x", "trunk")
@@ -29,6 +30,7 @@ def test_a_process_killed_during_a_save(make_project, kind, expected):
     assert tree(project.data) == trunk
 
 
+@pytest.mark.slow
 def test_a_full_disk(make_project):
     if not shutil.which("unshare") or subprocess.call(["unshare", "-rm", "true"]):
         pytest.skip("needs Linux mount namespaces")
@@ -80,6 +82,7 @@ def project(make_project):
     return project
 
 
+@pytest.mark.slow
 def test_eight_branches_at_once(project, monkeypatch):
     trunk = tree(project.data)
     names = [f"b{number}" for number in range(8)]

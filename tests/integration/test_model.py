@@ -109,6 +109,7 @@ class Store(RuleBasedStateMachine):
         assert tree(self.project.data) == self.trunk
 
 
+@pytest.mark.slow
 def test_the_promises_hold(make_project, monkeypatch):
     project = make_project(ENTRIES)
     seeded = settings(

@@ -130,6 +130,7 @@ def test_a_failure_names_its_cell_saves_nothing_and_keeps_the_executed_copy(proj
         ("import os; os._exit(1)", "cell 2: its kernel died"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_is_named(project, cell, expected):
     assert expected in fails(project, cell, more=', variables={"contry": 1}')
 
@@ -208,6 +209,7 @@ def test_a_notebook_that_reaches_further_than_can_be_seen_runs(project, cell, re
     assert plan(project)["greet"] == [*filter(None, [reason]), "`out` is missing"]
 
 
+@pytest.mark.slow
 def test_code_that_changes_during_the_run_is_not_taken_for_fresh(project):
     project.write("other.json", project.read(NOTEBOOK).replace("france", "italy"))
     swap = f'__import__("shutil").copy("other.json", "{NOTEBOOK}") and "raw"'
@@ -218,6 +220,7 @@ def test_code_that_changes_during_the_run_is_not_taken_for_fresh(project):
 
 
 @pytest.mark.parametrize("place", ['"out"', 'step="s", file_name="a.txt"'])
+@pytest.mark.slow
 def test_another_branchs_code_does_not_write_the_trunks_data(project, place):
     save = f'from demo.words import polite\nstep.save(polite(""), {place})'
     project.write(NOTEBOOK, notebook(OPENING, "!git switch dev", save))
@@ -232,6 +235,7 @@ def test_another_branchs_code_does_not_write_the_trunks_data(project, place):
     assert tree(project.data) == before
 
 
+@pytest.mark.slow
 def test_pyplots_figure_is_saved_and_signals_are_left_alone(project):
     project.set_catalog(
         {"plot": {"type": "matplotlib.MatplotlibDataset", "filepath": "data/p.png"}}

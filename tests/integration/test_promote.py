@@ -139,6 +139,7 @@ def test_what_was_made_from_a_copy_saved_by_hand_is_left(project):
         ),
     ],
 )
+@pytest.mark.slow
 def test_nodes_that_run_together_are_promoted_together(project, spoil, reason):
     project.switch("dev")
     project.edit(PARAMETERS, "0.2", "0.3")
@@ -230,6 +231,7 @@ APPENDING = {"open_args_save": {"mode": "a"}}
         (parts("data/x", "Incremental"), {"a": "a"}, "cannot be fingerprinted"),
     ],
 )
+@pytest.mark.slow
 def test_what_builds_on_earlier_data_is_never_promoted(
     make_project, entry, value, reason
 ):
@@ -443,6 +445,7 @@ if "LAST" in os.environ:
 
 @pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL")
 @pytest.mark.parametrize("last", [2, 5, 9])
+@pytest.mark.slow
 def test_a_killed_promotion_shows_nothing_half_written_and_is_completed(
     make_project, last
 ):

@@ -51,7 +51,12 @@ def test_kedro_new_is_tested_without_copier(kedro_alone, tmp_path):
     [
         {},
         EVERY_ANSWER,
-        {"project_name": "2024 sales", "trunk_branch": 1.0, "ignore_types": [], "notebooks": "yes"},
+        {
+            "project_name": "2024 sales",
+            "trunk_branch": 1.0,
+            "ignore_types": [],
+            "notebooks": "yes",
+        },
         {"ci": "none", "data_root": "D:\\Team\\data\\", "ignore_types": "a.B, c.D"},
     ],
     ids=["defaults", "every-answer", "numbers", "windows"],

@@ -14,7 +14,7 @@ from kedro_steelcap.storage.locations import Parts
 from kedro_steelcap.storage.recipes import Recipe
 
 Options = Mapping[str, str]
-_LINES = ("format = 'newline_delimited'", "records = true")
+_LINES = "format = 'newline_delimited'"
 # With any other option, only Spark knows what a load gives.
 _UNDERSTOOD = {
     "parquet": {"mergeschema"},
@@ -58,8 +58,10 @@ def _parquet(space: Workspace, path: str) -> Table:
 
 def _json_columns(space: Workspace, paths: list[str]) -> str:
     every = ("sample_size = -1", "maximum_sample_files = -1")
-    found = space.connection.sql(f"FROM {scan('json', paths, *_LINES, *every)}")
-    pairs = zip(found.columns, found.types, strict=True)
+    # Each line as one value, since DuckDB 2 takes a file of `{}` for no records.
+    whole = ("records = false", "map_inference_threshold = -1")
+    source = scan("json", paths, _LINES, *whole, *every)
+    pairs = members(space.connection.sql(f"FROM {source}").types[0])
     return ", ".join(f"{literal(n)}: {literal(_json_type(kind))}" for n, kind in pairs)
 
 
@@ -75,7 +77,8 @@ def _json_type(kind: Type) -> str:
 
 
 def _json(space: Workspace, columns: str, path: str) -> Table:
-    return Table.of(space, scan("json", [path], *_LINES, f"columns = {{{columns}}}"))
+    options = (_LINES, "records = true", f"columns = {{{columns}}}")
+    return Table.of(space, scan("json", [path], *options))
 
 
 def _csv(space: Workspace, options: Options, path: str) -> Table:
