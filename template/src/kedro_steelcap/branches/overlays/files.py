@@ -203,7 +203,9 @@ class FileOverlay(RecordedOverlay):
         manner = self.manner(data)
         save = self.begin_at(own, trunk, manner)
         may_keep = not (manner.whole or save.is_first) or save.moved_files
-        self._before = files_of(own) if own and may_keep else {}
+        # What appends is never promoted, so its look would be a request wasted.
+        matters = may_keep and manner.effect is not Effect.APPEND
+        self._before = files_of(own) if own and matters else {}
         if save.moved_files:
             # Some constructors open the data. In place, as the facade shares it.
             vars(self.own.dataset).update(vars(self.own.recipe.build()))
