@@ -57,10 +57,19 @@ class Kernel:
             return "its kernel died, as it does when memory runs out."
         finally:
             if self._manager.has_kernel:
-                run_sync(self._manager.shutdown_kernel)(now=not is_idle)
+                run_sync(self._stop)(is_idle)
             if client.kc:
                 client.kc.stop_channels()
         return failure
+
+    async def _stop(self, is_idle: bool) -> None:
+        """An idle one may close its files first. By default it is polled too slowly."""
+        if is_idle:
+            await self._manager.request_shutdown()
+            await self._manager.finish_shutdown(pollinterval=0.005)
+            await self._manager.cleanup_resources()
+        else:
+            await self._manager.shutdown_kernel(now=True)
 
     def _run_cells(self, client: NotebookClient) -> str | None:
         for index, cell in enumerate(self.executed.cells):
