@@ -60,8 +60,7 @@ def run_pytest(session: nox.Session, *folders: str, only: Sequence[str] = ()) ->
     """Run the folders' tests, or what the arguments after `--` select."""
     # A path among the arguments takes the place of `testpaths`; an option does not.
     paths = f"--override-ini=testpaths={' '.join(folders)}"
-    workers = ("--numprocesses=auto", "--dist=worksteal")
-    session.run("pytest", *workers, paths, *only, *session.posargs)
+    session.run("pytest", "--numprocesses=auto", paths, *only, *session.posargs)
 
 
 @nox.session
