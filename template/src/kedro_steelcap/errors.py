@@ -55,6 +55,11 @@ def one_line(error: Exception) -> str:
     return f"{type(error).__name__}: {first}"
 
 
+def unwrapped(error: Exception) -> str:
+    """Its whole message, on one line."""
+    return " ".join(str(error).split())
+
+
 @contextmanager
 def store_errors(action: str, subject: object) -> Iterator[None]:
     """Report a failure of any driver in one line."""

@@ -77,9 +77,9 @@ class Copy:
                 "(to be rid of that, clean the branch before building it)"
             )
         arguments = overlay.trunk.recipe.arguments
-        if self._on_trunk() and effects.only_creates(arguments, overlay.family):
+        if effects.only_creates(arguments, overlay.family) and self._on_trunk():
             return "its entry never overwrites, and the trunk has data there"
-        if (kept := self._kept()) and not self._merges:
+        if not self._merges and (kept := self._kept()):
             file = "/".join(min(kept))
             return f"the trunk has other files there that a run might keep, as {file}"
         return None
@@ -145,10 +145,11 @@ class Copy:
 
     def _leftover(self) -> str | None:
         """A file from before the last save, unless the trunk has the very same."""
-        names, there = self.record.leftovers or [], self._on_trunk()
+        if not (names := self.record.leftovers):
+            return None
         if len(names) > MAX_LEFTOVERS:
             return f"{names[0]} and many more"
-        trunk = self._overlay.slots()[1].data
+        trunk, there = self._overlay.slots()[1].data, self._on_trunk()
         for name in map(str, names):
             path = tuple(filter(None, name.split("/")))
             if (

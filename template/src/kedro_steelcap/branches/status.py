@@ -12,7 +12,7 @@ from kedro_steelcap.branches import outside
 from kedro_steelcap.branches.adopt import is_in_memory
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.sightings import Sighting
-from kedro_steelcap.errors import store_errors
+from kedro_steelcap.errors import store_errors, unwrapped
 from kedro_steelcap.lineage.content import content_of
 from kedro_steelcap.storage.addresses import locate, why_unusable
 from kedro_steelcap.storage.classify import classify
@@ -49,7 +49,7 @@ def sight_or_error(
     try:
         return sight(catalog, name, version, on_trunk)
     except DatasetError as error:
-        return Sighting("error", note=" ".join(str(error).split()))
+        return Sighting("error", note=unwrapped(error))
 
 
 def _shared(catalog: BranchCatalog, name: str) -> Sighting:

@@ -19,7 +19,7 @@ from kedro_steelcap.branches.overlays.partitions import IncrementalOverlay
 from kedro_steelcap.branches.overlays.tables import TableOverlay
 from kedro_steelcap.build.supposing import Supposing
 from kedro_steelcap.build.units import Unit
-from kedro_steelcap.errors import store_errors
+from kedro_steelcap.errors import store_errors, unwrapped
 from kedro_steelcap.lineage.provenance import Made, Source
 from kedro_steelcap.lineage.record import Record
 from kedro_steelcap.storage.locations import meet
@@ -63,7 +63,7 @@ class Promotion:
                     if copy := copy_of(branch.overlay(name), trunk.overlay(name)):
                         self._copies[name] = copy
             except DatasetError as error:
-                self._unreadable[name] = " ".join(str(error).split())
+                self._unreadable[name] = unwrapped(error)
         self._has_edits = has_edits(trunk.steelcap.project_path)
 
     def carry_out(self, dryrun: bool, records: Iterable[Record]) -> Outcome:
@@ -83,6 +83,8 @@ class Promotion:
         """
         units = self._planner.units
         sparing = self._walk(set())
+        if not sparing.unbuilt:
+            return set()
         wanted = sparing.unbuilt - self._walk(set(units)).unbuilt
         for unit in reversed(units):
             if unit in wanted:

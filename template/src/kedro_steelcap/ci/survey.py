@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from kedro.config import MissingConfigException
 from kedro.framework.project import pipelines
 from kedro.framework.startup import bootstrap_project
 from kedro.pipeline import Pipeline
@@ -78,19 +77,12 @@ def _survey(path: Path, with_branches: bool) -> Survey:
             source_dir=bootstrap_project(path).source_dir.relative_to(path),
             trunk=view.options.trunk,
             branch=view.branch,
-            data_root=_data_root(project),
+            data_root=view.data_root,
             has_nodes=bool(pipeline.nodes),
             inputs=_inputs(project, pipeline.inputs(), path),
             built=built,
             unreachable=unreachable,
         )
-
-
-def _data_root(project: Project) -> str:
-    try:
-        return str(project.context.config_loader["globals"]["data_root"])
-    except (KeyError, MissingConfigException):
-        return "data"
 
 
 def _inputs(project: Project, names: set[str], path: Path) -> dict[Path, str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -21,7 +20,14 @@ from kedro.utils import is_kedro_project
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.catalog import BranchCatalog, require_isolated
 from kedro_steelcap.branches.holdings.inventory import Inventory
-from kedro_steelcap.errors import NodeError, SettingsError, SteelcapError, one_line
+from kedro_steelcap.errors import (
+    NodeError,
+    SettingsError,
+    SteelcapError,
+    one_line,
+    unwrapped,
+)
+from kedro_steelcap.quiet import quiet
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ def opened(
     """While it is open, whatever Kedro or the project prints goes to standard error."""
     if directory is not None and not is_kedro_project(directory):
         raise SettingsError(f"{directory} is not the folder of a Kedro project.")
-    with redirect_stdout(sys.stderr), _quiet():
+    with redirect_stdout(sys.stderr), quiet():
         try:
             project = _open(
                 directory,
@@ -80,7 +86,7 @@ def opened(
         except SteelcapError:
             raise
         except DatasetError as error:
-            raise SettingsError(" ".join(str(error).split())) from error
+            raise SettingsError(unwrapped(error)) from error
 
 
 def pipeline_of(names: list[str]) -> Pipeline:
@@ -88,16 +94,6 @@ def pipeline_of(names: list[str]) -> Pipeline:
         known = ", ".join(sorted(pipelines))
         raise NodeError(f"There is no pipeline '{unknown[0]}'. Choose from: {known}")
     return sum((pipelines[name] for name in names), Pipeline([]))
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    before = logging.root.manager.disable
-    logging.disable(logging.INFO)
-    try:
-        yield
-    finally:
-        logging.disable(before)
 
 
 def _open(

@@ -11,11 +11,10 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from kedro.utils import find_kedro_project
-
 from kedro_steelcap.errors import NodeError, RecordError
 from kedro_steelcap.lineage.record import FORMAT, decode_document
 from kedro_steelcap.private_folder import PRIVATE, private_folder
+from kedro_steelcap.project_folder import current_project
 
 MAX_BYTES = 256_000_000
 """Of all the inputs of one failure."""
@@ -136,5 +135,5 @@ def value_of(project: Path, failure: Failure, kept: Input) -> Any:
 
 def settings_of_latest() -> tuple[str | None, dict[str, Any]]:
     """The env and parameters of the last failed run, which the catalog may need."""
-    failure = latest(find_kedro_project(Path.cwd()) or Path.cwd())
+    failure = latest(current_project())
     return failure.env, failure.runtime_params

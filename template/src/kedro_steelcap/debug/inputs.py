@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import logging
 import sys
 from collections import deque
 from pathlib import Path
@@ -12,7 +11,6 @@ from typing import Any
 from kedro.framework.session import KedroSession
 from kedro.io import MemoryDataset
 from kedro.pipeline.node import Node
-from kedro.utils import find_kedro_project
 
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.adopt import is_in_memory
@@ -20,6 +18,8 @@ from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.debug import failures, lookup
 from kedro_steelcap.debug.failures import Failure
 from kedro_steelcap.errors import NodeError, SteelcapError
+from kedro_steelcap.project_folder import current_project
+from kedro_steelcap.quiet import quiet
 from kedro_steelcap.transcoding import plain
 
 
@@ -42,7 +42,7 @@ def reopen(
 def project_of(catalog: object) -> Path:
     if isinstance(catalog, BranchCatalog):
         return catalog.steelcap.project_path
-    return Path(find_kedro_project(Path.cwd()) or Path.cwd())
+    return current_project()
 
 
 class Inputs:
@@ -134,13 +134,9 @@ class FailedInputs(Inputs):
             conf_source=failure.conf_source,
         )
         # Kedro's notes on loading a project would head the cell's output.
-        before = logging.root.manager.disable
-        logging.disable(max(before, logging.INFO))
-        try:
+        with quiet():
             context = session.load_context()
             catalog = kedro_private.catalog_at(context, failure.load_versions)
-        finally:
-            logging.disable(before)
         super().__init__(found, catalog)
         self.failure, self._project = failure, project
 

@@ -24,7 +24,7 @@ from kedro_steelcap.diff.progress import Progress
 from kedro_steelcap.diff.reading.forms import SPARK, class_of, form_of
 from kedro_steelcap.diff.report import DatasetDiff, Report
 from kedro_steelcap.diff.settings import Settings
-from kedro_steelcap.errors import SettingsError, StoreError
+from kedro_steelcap.errors import SettingsError, StoreError, unwrapped
 from kedro_steelcap.transcoding import plain
 
 _WITH_COPIES = (RecordedOverlay, StepOverlay)
@@ -76,7 +76,7 @@ class Comparison:
         try:
             sides = self._sides(variants, is_asked)
         except DatasetError as error:
-            return DatasetDiff(name, "error", error=" ".join(str(error).split()))
+            return DatasetDiff(name, "error", error=unwrapped(error))
         if sides is None:
             note = "Both sides read the same copy."
             return DatasetDiff(name, notes=[note]) if is_asked else None

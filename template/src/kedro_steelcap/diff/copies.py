@@ -61,8 +61,8 @@ class Side:
         assert isinstance(self.overlay, FileOverlay)
         own, trunk = self.overlay.slots()
         if version := self.version_folder:
-            path = (*trunk.path, version)
-            own, trunk = own and own.at(path), trunk.at(path)
+            assert isinstance(self.overlay, VersionedOverlay)
+            own, trunk = self.overlay.slots_of(version)
         found = {}
         if self.sighting.reads in ("trunk", "both"):
             showing = set(trunk.files_outside(survey(own, trunk).hidden))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import logging
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.status import sight
 from kedro_steelcap.build import parameters_in
 from kedro_steelcap.lineage.record import new_id
+from kedro_steelcap.quiet import quiet
 from kedro_steelcap.steps.hosts import Host, fail
 from kedro_steelcap.steps.keywords import Keywords
 from kedro_steelcap.steps.trail import Trail
@@ -105,16 +105,12 @@ def _project() -> Path:
 
 
 def _new_catalog() -> Any:
-    before = logging.root.manager.disable
-    logging.disable(max(before, logging.INFO))
-    try:
+    with quiet():
         from kedro.framework.session import KedroSession
         from kedro.framework.startup import bootstrap_project
 
         bootstrap_project(project := _project())
         return KedroSession.create(project, save_on_close=False).load_context().catalog
-    finally:
-        logging.disable(before)
 
 
 def _is_in(catalog: Any, name: str) -> bool:

@@ -11,13 +11,13 @@ from typing import Any
 
 import nbformat
 from kedro.pipeline.node import Node
-from kedro.utils import find_kedro_project
 
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.names import slug
 from kedro_steelcap.code.notebooks import Notebook
 from kedro_steelcap.errors import NodeError, one_line
 from kedro_steelcap.private_folder import private_folder
+from kedro_steelcap.project_folder import current_project
 from kedro_steelcap.steps.exchange import VARIABLE, Exchange
 from kedro_steelcap.steps.kernel import Kernel
 from kedro_steelcap.steps.trail import Trail
@@ -102,7 +102,7 @@ def _hand_over(
 def _project(run: Run | None) -> Path:
     if run:
         return run.catalog.steelcap.project_path
-    return Path(find_kedro_project(Path.cwd()) or Path.cwd())
+    return current_project()
 
 
 def _opening(notebook: Notebook) -> str:

@@ -16,6 +16,7 @@ from kedro.utils import find_kedro_project
 
 from kedro_steelcap.code.notebooks import SUFFIXES, Notebook
 from kedro_steelcap.errors import NodeError, SettingsError
+from kedro_steelcap.project_folder import current_project
 
 if TYPE_CHECKING:
     from kedro_steelcap.steps.execution import Run
@@ -54,7 +55,7 @@ def notebook_node(
             f"Give the step {path} inputs or outputs: Kedro orders nodes by them."
         )
     caller = Path(sys._getframe(1).f_globals.get("__file__") or "_").absolute().parent
-    project = find_kedro_project(caller) or find_kedro_project(Path.cwd()) or Path.cwd()
+    project = find_kedro_project(caller) or current_project()
     places = dict.fromkeys(Path(folder, path) for folder in (caller, project))
     function = NotebookFunction(
         list(places), _listed(inputs), _listed(outputs), dict(variables or {})

@@ -9,10 +9,10 @@ from typing import Any
 
 from kedro.io import AbstractVersionedDataset, Version
 from kedro.io.core import VersionNotFoundError
-from kedro.utils import find_kedro_project
 
 from kedro_steelcap import kedro_private
 from kedro_steelcap.errors import SettingsError, SteelcapError
+from kedro_steelcap.project_folder import current_project
 from kedro_steelcap.storage import step_layout as layout
 from kedro_steelcap.storage.addresses import locate
 from kedro_steelcap.storage.locations import Location
@@ -85,7 +85,7 @@ class StepDataset(AbstractVersionedDataset[Any, Any]):
 
     def folder(self, project: Path | None = None) -> Location:
         """The one that holds the versions."""
-        project = project or Path(find_kedro_project(Path.cwd()) or Path.cwd())
+        project = project or current_project()
         root = locate(self.root, self._access, project)
         if root is None:
             raise SettingsError(f"A step's root is a folder or bucket, not {self.root}")
