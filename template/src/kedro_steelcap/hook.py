@@ -76,7 +76,7 @@ class Steelcap:
     @hook_impl(specname="before_pipeline_run", trylast=True)
     def after_other_hooks(self, pipeline: Pipeline, catalog: DataCatalog) -> None:
         from kedro_steelcap.branches import runs
-        from kedro_steelcap.build import recording
+        from kedro_steelcap.planning import recording
 
         runs.prepare(pipeline, catalog)
         recording.start(pipeline, catalog)
@@ -103,8 +103,8 @@ class Steelcap:
         run_id: str,
     ) -> None:
         from kedro_steelcap.branches import runs
-        from kedro_steelcap.build import recording
         from kedro_steelcap.debug import capture
+        from kedro_steelcap.planning import recording
 
         made = recording.made_by(node, catalog, outputs, run_id)
         capture.watch_chunks(node, catalog, inputs, outputs, run_id)

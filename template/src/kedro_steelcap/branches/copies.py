@@ -201,6 +201,7 @@ class Copy:
             partial=False,
             inherited=False,
             leftovers=None,
+            overrides=view.overrides,
             overridden=view.origin.is_overridden,
             content=None,
             stamp=None,

@@ -82,6 +82,11 @@ class View:
     def branch_name(self) -> str | None:
         return self.options.trunk if self.branch.is_trunk else self.branch.name
 
+    @property
+    def overrides(self) -> list[str]:
+        """The top-level keys of the runtime parameters."""
+        return sorted(map(str, self.run_settings.get("runtime_params") or ()))
+
     def sign(self) -> dict[str, Any]:
         """The commit and author for this catalog's records; git is asked once."""
         if self._signature is None:

@@ -52,8 +52,8 @@ def branch() -> None:
 def status(env: str | None, params: dict[str, Any], as_json: bool) -> None:
     """Show which copy of each dataset this branch reads."""
     from kedro_steelcap.branches.status import dataset_names
-    from kedro_steelcap.build.graph import Graph
     from kedro_steelcap.cli.project import opened
+    from kedro_steelcap.planning.graph import Graph
 
     with opened(env, params) as project:
         view = project.catalog.steelcap

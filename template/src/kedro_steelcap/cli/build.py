@@ -54,7 +54,7 @@ def build(context: click.Context, /, runner: str | None, **options: Any) -> None
     """Run only the nodes that are stale."""
     from kedro.utils import load_obj
 
-    from kedro_steelcap.build.waves import building
+    from kedro_steelcap.planning.waves import building
 
     global Runner
     Runner = building(load_obj(runner or "SequentialRunner", "kedro.runner"))
@@ -65,8 +65,8 @@ def build(context: click.Context, /, runner: str | None, **options: Any) -> None
 @json_option
 def plan(as_json: bool, **options: Any) -> None:
     """Show what `kedro build` would run, and why."""
-    from kedro_steelcap.build.planner import Planner
     from kedro_steelcap.cli.project import opened
+    from kedro_steelcap.planning.planner import Planner
 
     settings = {key: options[key] for key in ("conf_source", "load_versions")}
     with opened(options["env"], options["params"], **settings) as project:

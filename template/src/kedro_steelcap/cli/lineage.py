@@ -15,7 +15,7 @@ from kedro_steelcap.cli.output import count, local_time, print_json, print_text
 from kedro_steelcap.errors import NodeError, store_errors
 
 if TYPE_CHECKING:
-    from kedro_steelcap.build.graph import Dataset
+    from kedro_steelcap.planning.graph import Dataset
 
 _MAX_INDENT = 60
 _MAX_PARAMETERS = 8
@@ -41,8 +41,8 @@ def lineage(
     """Show how a dataset was made, or how all were."""
     from kedro_steelcap.branches import outside
     from kedro_steelcap.branches.status import dataset_names
-    from kedro_steelcap.build.graph import Graph
     from kedro_steelcap.cli.project import opened
+    from kedro_steelcap.planning.graph import Graph
 
     with opened(env, params) as project:
         view = project.catalog.steelcap

@@ -14,7 +14,7 @@ from kedro_steelcap.errors import RefusedError, StoreError
 
 if TYPE_CHECKING:
     from kedro_steelcap.branches.view import View
-    from kedro_steelcap.build.promotion import Outcome
+    from kedro_steelcap.planning.promotion import Outcome
 
 
 @click.command()
@@ -36,8 +36,8 @@ def promote(
 ) -> None:
     """After a merge, give the trunk what branch NAME has built."""
     from kedro_steelcap.branches.names import slug
-    from kedro_steelcap.build.promotion import Promotion
     from kedro_steelcap.cli.project import opened, pipeline_of
+    from kedro_steelcap.planning.promotion import Promotion
 
     name = name.strip()
     with opened(env, params) as project:

@@ -16,7 +16,6 @@ from kedro_steelcap.branches.overlays.recorded import RecordedOverlay
 from kedro_steelcap.branches.overlays.steps import StepOverlay
 from kedro_steelcap.branches.overlays.tables import QueryOverlay
 from kedro_steelcap.branches.status import dataset_names, sight
-from kedro_steelcap.build.graph import verdicts
 from kedro_steelcap.diff.copies import Side
 from kedro_steelcap.diff.dataset import compare_copies
 from kedro_steelcap.diff.failures import explain
@@ -25,6 +24,7 @@ from kedro_steelcap.diff.reading.forms import SPARK, class_of, form_of
 from kedro_steelcap.diff.report import DatasetDiff, Report
 from kedro_steelcap.diff.settings import Settings
 from kedro_steelcap.errors import SettingsError, StoreError, unwrapped
+from kedro_steelcap.planning.graph import verdicts
 from kedro_steelcap.transcoding import plain
 
 _WITH_COPIES = (RecordedOverlay, StepOverlay)

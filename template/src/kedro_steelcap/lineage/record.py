@@ -34,6 +34,7 @@ _MEASURES = {
     "columns": list,
     "carries": list,
     "leftovers": list,
+    "overrides": list,
 }
 # An unfinished mark holds the record before it, and must still fit.
 _DETAIL_BYTES = 400_000
@@ -92,6 +93,8 @@ class Record:
     """What the save did to the data before it: the value of an `Effect`."""
     leftovers: list[str] | None = None
     """A branch's files that this save did not write, up to one over the limit."""
+    overrides: list[str] | None = None
+    """The keys that its run was given with --params; None if that is unknown."""
     commit: str | None = None
     dirty: bool | None = None
     author: str | None = None

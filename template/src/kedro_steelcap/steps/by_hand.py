@@ -14,8 +14,8 @@ from kedro.utils import find_kedro_project
 from kedro_steelcap.branches.adopt import is_in_memory
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.status import sight
-from kedro_steelcap.build import parameters_in
 from kedro_steelcap.lineage.record import new_id
+from kedro_steelcap.planning import parameters_in
 from kedro_steelcap.quiet import quiet
 from kedro_steelcap.steps.hosts import Host, fail
 from kedro_steelcap.steps.keywords import Keywords

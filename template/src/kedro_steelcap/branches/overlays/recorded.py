@@ -122,6 +122,7 @@ class RecordedOverlay(Overlay, abc.ABC):
             run_id=writer.run_id if writer else None,
             by_hand=by_hand and not (writer and writer.node),
             effect=manner.effect.value,
+            overrides=view.overrides,
             **view.sign(),
         )
         if own and own.branch is not None:

@@ -18,10 +18,10 @@ from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.sightings import Sighting
 from kedro_steelcap.branches.status import sight
-from kedro_steelcap.build import fingerprints
 from kedro_steelcap.code.fingerprints import Code, Fingerprinter
 from kedro_steelcap.code.unimported import Reach
 from kedro_steelcap.lineage.provenance import Made, Parameter, Source, Step, digest
+from kedro_steelcap.planning import fingerprints
 from kedro_steelcap.transcoding import plain
 
 _STEPS_A_RECORD = 50

@@ -11,9 +11,9 @@ from kedro.runner import AbstractRunner
 
 from kedro_steelcap.branches.catalog import require_isolated
 from kedro_steelcap.branches.overlays.base import log
-from kedro_steelcap.build.planner import Planner
-from kedro_steelcap.build.recording import Recorder
-from kedro_steelcap.build.units import Unit
+from kedro_steelcap.planning.planner import Planner
+from kedro_steelcap.planning.recording import Recorder
+from kedro_steelcap.planning.units import Unit
 
 
 def building(runner: type[AbstractRunner]) -> type[AbstractRunner]:

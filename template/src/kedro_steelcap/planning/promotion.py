@@ -17,11 +17,11 @@ from kedro_steelcap.branches.git import has_edits
 from kedro_steelcap.branches.holdings.base import NO_NODE
 from kedro_steelcap.branches.overlays.partitions import IncrementalOverlay
 from kedro_steelcap.branches.overlays.tables import TableOverlay
-from kedro_steelcap.build.supposing import Supposing
-from kedro_steelcap.build.units import Unit
 from kedro_steelcap.errors import store_errors, unwrapped
 from kedro_steelcap.lineage.provenance import Made, Source
 from kedro_steelcap.lineage.record import Record
+from kedro_steelcap.planning.supposing import Supposing
+from kedro_steelcap.planning.units import Unit
 from kedro_steelcap.storage.locations import meet
 from kedro_steelcap.transcoding import plain
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from kedro_steelcap.build.fingerprints import ORDER, TYPE
 from kedro_steelcap.code.fingerprints import CALL
 from kedro_steelcap.lineage.provenance import Parameter, Source, Step
+from kedro_steelcap.planning.fingerprints import ORDER, TYPE
 
 _NAMED_IN_FULL = ("module", "notebook", "variable")
 

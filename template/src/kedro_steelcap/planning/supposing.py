@@ -14,8 +14,8 @@ from kedro_steelcap.branches.overlays.files import FileOverlay
 from kedro_steelcap.branches.overlays.steps import StepOverlay
 from kedro_steelcap.branches.sightings import Sighting, files_of
 from kedro_steelcap.branches.status import sight_or_error
-from kedro_steelcap.build.planner import Planner
 from kedro_steelcap.lineage.content import content_of
+from kedro_steelcap.planning.planner import Planner
 from kedro_steelcap.storage.locations import Location, Region, meet
 
 

@@ -13,11 +13,11 @@ from kedro.pipeline.node import Node
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.sightings import Sighting
 from kedro_steelcap.branches.status import sight
-from kedro_steelcap.build import changes
-from kedro_steelcap.build.ledger import Ledger, without_collecting
-from kedro_steelcap.build.units import Unit, units_of
 from kedro_steelcap.errors import UnfinishedError
 from kedro_steelcap.lineage.provenance import Source
+from kedro_steelcap.planning import changes
+from kedro_steelcap.planning.ledger import Ledger, without_collecting
+from kedro_steelcap.planning.units import Unit, units_of
 from kedro_steelcap.transcoding import plain
 
 ALWAYS = "always"

@@ -13,7 +13,7 @@ from kedro.io import CachedDataset
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.overlays.files import FileOverlay
 from kedro_steelcap.branches.overlays.steps import StepOverlay
-from kedro_steelcap.build.ledger import Ledger
+from kedro_steelcap.planning.ledger import Ledger
 from kedro_steelcap.storage.locations import overlaps
 from kedro_steelcap.transcoding import plain
 

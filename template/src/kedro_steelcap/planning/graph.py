@@ -12,10 +12,10 @@ from kedro.io import DatasetError
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.sightings import Sighting
 from kedro_steelcap.branches.status import sight_or_error
-from kedro_steelcap.build.fingerprints import ORDER, TYPE
-from kedro_steelcap.build.planner import Planner, Verdict
 from kedro_steelcap.lineage.provenance import Source, Step
 from kedro_steelcap.lineage.record import Record
+from kedro_steelcap.planning.fingerprints import ORDER, TYPE
+from kedro_steelcap.planning.planner import Planner, Verdict
 from kedro_steelcap.transcoding import plain
 
 

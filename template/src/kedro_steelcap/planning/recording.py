@@ -12,10 +12,10 @@ from kedro.pipeline.node import Node
 
 from kedro_steelcap.branches.catalog import BranchCatalog, require_isolated
 from kedro_steelcap.branches.status import sight
-from kedro_steelcap.build.ledger import Ledger
 from kedro_steelcap.code.fingerprints import Fingerprinter
 from kedro_steelcap.lineage.provenance import Made, Source
 from kedro_steelcap.lineage.record import now
+from kedro_steelcap.planning.ledger import Ledger
 
 
 class Recorder:
