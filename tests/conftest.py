@@ -47,3 +47,10 @@ def open_shell(tmp_path, monkeypatch):
     yield open_
     for shell in reversed(shells):
         shell.close()
+
+
+@pytest.fixture
+def make_team(make_project, tmp_path, monkeypatch):
+    from tests.support.team import Team
+
+    return lambda **entries: Team(make_project, tmp_path, monkeypatch, **entries)

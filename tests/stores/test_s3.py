@@ -234,7 +234,7 @@ class TestRequests:
 
     @pytest.mark.parametrize("branch", ["main", "dev"])
     @pytest.mark.parametrize("name", ["a", "table", "model"])
-    def test_a_load_or_save_takes_at_most_three_more(
+    def test_a_load_or_save_takes_at_most_four_more(
         self, make_clone, s3_server, bucket, count, branch, name
     ):
         data = pd.DataFrame({"a": [1]}) if name == "table" else "a"
@@ -247,10 +247,10 @@ class TestRequests:
             )
 
         project.switch(branch)
-        assert count(project.load, name) <= count(plain().load, name) + 3
+        assert count(project.load, name) <= count(plain().load, name) + 4
         catalog = project.catalog()
         # A run writes the branch's index once, before its first node.
         if branch != "main":
             catalog.steelcap.index.add(branch, [catalog.overlay(name).index_entry()])
-        assert count(catalog.save, name, data) <= count(plain().save, name, data) + 3
-        assert count(project.load, name) <= count(plain().load, name) + 3
+        assert count(catalog.save, name, data) <= count(plain().save, name, data) + 4
+        assert count(project.load, name) <= count(plain().load, name) + 4

@@ -1,5 +1,6 @@
 """A small real Kedro project in a real git repository, driven in this process."""
 
+import copy
 import importlib
 import json
 import linecache
@@ -51,7 +52,9 @@ def tree(folder, branches=False):
     return {
         file.relative_to(folder).as_posix(): file.read_bytes()
         for file in sorted(Path(folder).rglob("*"))
-        if file.is_file() and (branches or "_branches" not in file.parts)
+        if file.is_file()
+        and file.name != ".gitignore"
+        and (branches or "_branches" not in file.parts)
     }
 
 
@@ -119,6 +122,13 @@ class Project:
             capture_output=True,
             text=True,
         ).stdout.strip()
+
+    def clone(self, remote, folder, *options):
+        self.git("clone", *options, remote.as_uri(), str(folder))
+        other = copy.copy(self)
+        other.path, other.data = folder, folder / "data"
+        (folder / "conf/local").mkdir(exist_ok=True)
+        return other
 
     def commit(self):
         self.git("add", "-A")

@@ -13,7 +13,7 @@ from tests.support.project import text, tree
 def age(store, days):
     then = datetime.now(timezone.utc) - timedelta(days=days)
     for file in (f for f in store.rglob("*") if f.is_file()):
-        if "_lineage" in file.parts:
+        if "_lineage" in file.parts and file.suffix == ".json":
             record = json.loads(file.read_bytes())
             file.write_text(json.dumps({**record, "time": then.isoformat()}))
         os.utime(file, (time.time(), then.timestamp()))
@@ -73,7 +73,9 @@ def test_copies_that_no_node_produced_are_kept_and_listed(clone, store, monkeypa
     output = clone.cli("branch", "clean", "--stale", "--days", "0")
 
     assert output.count("no node produced it") == 2
-    assert list(tree(store / "_branches/gone", branches=True)) == [
+    assert not (store / "_branches/gone").exists()
+    [aside] = store.glob("_branches/gone-*")
+    assert list(tree(aside, branches=True)) == [
         "_lineage/notes.txt.json",
         "dropped.txt",
         "notes.txt",

@@ -18,6 +18,7 @@ from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.adopt import adopt, find_overlay
 from kedro_steelcap.branches.origin import Origin
 from kedro_steelcap.branches.overlays.base import Overlay
+from kedro_steelcap.branches.published import config_patterns
 from kedro_steelcap.branches.view import View
 from kedro_steelcap.errors import SettingsError, SteelcapError, StoreError
 from kedro_steelcap.kedro_private import Dataset
@@ -131,6 +132,7 @@ def isolate_catalogs(context: KedroContext, options: Options, hook: object) -> N
                 "runtime_params": context.config_loader.runtime_params,
                 "load_versions": kwargs.get("load_versions") or {},
             }
+            view.config_patterns = config_patterns(context.config_loader)
             catalog = make(
                 catalog_class=_branch_class(catalog_class, view, hook), **kwargs
             )

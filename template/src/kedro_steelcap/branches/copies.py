@@ -104,6 +104,7 @@ class Copy:
         overlay, view = self._overlay, self._overlay.view
         view.check_not_switched(overlay.name)
         overlay.check_save()
+        overlay.check_replace()
         target, version = overlay.slots()[1], None
         if isinstance(overlay, VersionedOverlay):
             version = generate_timestamp()
@@ -202,6 +203,7 @@ class Copy:
             inherited=False,
             leftovers=None,
             overrides=view.overrides,
+            commit_time=view.sign().get("commit_time"),
             overridden=view.origin.is_overridden,
             content=None,
             stamp=None,

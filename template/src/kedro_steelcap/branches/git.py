@@ -46,6 +46,8 @@ def run_git(project: Path, *arguments: str, timeout: float | None = None) -> str
             encoding="utf-8",
             errors="surrogateescape",
             timeout=timeout,
+            # With no terminal, ssh cannot stop to ask for a password either.
+            start_new_session=timeout is not None,
             env={**os.environ, "GIT_TERMINAL_PROMPT": "0"},
         )
     except OSError as error:
@@ -58,12 +60,31 @@ def run_git(project: Path, *arguments: str, timeout: float | None = None) -> str
     return result.stdout.removesuffix("\n")
 
 
-def inspect_checkout(project: Path, trunk: str | None) -> Checkout:
+def ask_git(project: Path, *arguments: str, timeout: float | None = None) -> str | None:
+    """None where git fails."""
+    with suppress(GitError):
+        return run_git(project, *arguments, timeout=timeout)
+    return None
+
+
+def is_ancestor(project: Path, commit: str, of: str) -> bool:
+    asked = ("merge-base", "--is-ancestor", "--end-of-options", commit, of)
+    return ask_git(project, *asked) is not None
+
+
+def has_repository(project: Path) -> bool:
+    """One in a folder above does not count if it ignores the project."""
     # Not git's own verdict: it also says "no repository" of one that it cannot read.
-    folders = (project, *project.parents)
-    if not os.environ.get("GIT_DIR") and not any(
-        os.path.lexists(folder / ".git") for folder in folders
-    ):
+    if os.environ.get("GIT_DIR") or os.path.lexists(project / ".git"):
+        return True
+    is_inside = any(os.path.lexists(folder / ".git") for folder in project.parents)
+    return (
+        is_inside and ask_git(project, "check-ignore", "-q", "pyproject.toml") is None
+    )
+
+
+def inspect_checkout(project: Path, trunk: str | None) -> Checkout:
+    if not has_repository(project):
         return Checkout(is_repository=False)
     try:
         git_dir = Path(run_git(project, "rev-parse", "--absolute-git-dir"))
@@ -83,16 +104,18 @@ def inspect_checkout(project: Path, trunk: str | None) -> Checkout:
     return Checkout(branch=branch, head_file=head_file, head=head)
 
 
-def signature(project: Path) -> dict[str, Any]:
-    """The `commit`, whether the checkout is `dirty`, and the `author`, where known."""
+def signature(project: Path, request_to: str | None = None) -> dict[str, Any]:
+    """What a record says of the commit and the author, where that is known."""
     found: dict[str, Any] = {}
-    with suppress(GitError):
-        status = run_git(
-            project, "--no-optional-locks", "status", "--porcelain=v2", "--branch"
-        )
-        commit = re.search(r"^# branch\.oid ([0-9a-f]+)$", status, re.MULTILINE)
-        found["commit"] = commit and commit[1]
-        found["dirty"] = any(line[:1] != "#" for line in status.split("\n"))
+    form = ("log", "-1", "--no-show-signature", "--format=%H %ct %an")
+    if has_repository(project) and (head := ask_git(project, *form)):
+        commit, seconds, _ = head.split(" ", 2)
+        status = ask_git(project, "--no-optional-locks", "status", "--porcelain")
+        found = {"commit": commit, "commit_time": int(seconds), "dirty": status != ""}
+        # A runner builds for the request's author, perhaps on a trial merge.
+        own = ("--no-merges", "HEAD", "--not", f"--remotes=*/{request_to}", "--")
+        if request_to and (theirs := ask_git(project, *form, *own)):
+            found["owner"] = theirs.split(" ", 2)[2]
     with suppress(GitError):
         found["author"] = os.environ.get("GIT_AUTHOR_NAME") or run_git(
             project, "config", "user.name"

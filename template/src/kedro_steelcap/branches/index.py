@@ -42,15 +42,17 @@ class Note:
 class Index:
     store: Location
     project: str
-    _noted: set[Entry] = field(default_factory=set)
+    _known: dict[str, set[Entry]] = field(default_factory=dict)
+    """By branch, what is noted already."""
 
     expected: set[Entry] = field(default_factory=set)
     """A run's outputs, which its first new save notes all at once."""
 
     def add(self, branch: str, entries: Iterable[Entry]) -> None:
-        if not (unnoted := set(entries) - self._noted):
+        noted = self._known.setdefault(branch, set())
+        if not (unnoted := set(entries) - noted):
             return
-        new = sorted(unnoted | (self.expected - self._noted))
+        new = sorted(unnoted | (self.expected - noted))
         for start in range(0, len(new), _ENTRIES_A_NOTE):
             batch = new[start : start + _ENTRIES_A_NOTE]
             document = {
@@ -62,12 +64,12 @@ class Index:
             content = json.dumps(document).encode()
             name = f"{hashlib.sha256(content).hexdigest()[:16]}.json"
             self.folder.child(slug(branch), name).write(content)
-        self._noted.update(new)
+        noted.update(new)
 
     def entries_of(self, branch: str) -> set[Entry]:
         notes = self.notes(slug(branch))
-        self._noted = {entry for note in notes for entry in note.entries}
-        return set(self._noted)
+        self._known[branch] = {entry for note in notes for entry in note.entries}
+        return set(self._known[branch])
 
     def forget(self, notes: Iterable[Note]) -> None:
         for note in notes:

@@ -7,7 +7,14 @@ import os
 from pathlib import Path
 
 from kedro_steelcap.branches.ci import inspect_build
-from kedro_steelcap.branches.current import OVERRIDES, Branch, Reach, decide, override
+from kedro_steelcap.branches.current import (
+    OVERRIDES,
+    Branch,
+    Reach,
+    decide,
+    is_switched_off,
+    override,
+)
 from kedro_steelcap.branches.git import Checkout, inspect_checkout
 from kedro_steelcap.errors import RefusedError
 from kedro_steelcap.options import Options
@@ -20,6 +27,8 @@ class Origin:
         self.options = options
         self.project_path = project_path
         self.is_overridden = override(options, os.environ) is not None
+        self.is_deliberate = self.is_overridden or is_switched_off(os.environ)
+        """The branch is not git's, so git has no say in what it may save."""
         self._checkout: Checkout | None = None
         self._variables: dict[str, str] = {}
         self.branch = self._detect()
@@ -36,6 +45,7 @@ class Origin:
     def reading(self, name: str | None) -> Origin:
         """For a catalog that sees what another branch does, and can save nothing."""
         other = copy.copy(self)
+        other.is_deliberate = True
         own = None if name == self.options.trunk else name
         other.branch = Branch(own, Reach.NOWHERE, "this catalog only reads")
         return other

@@ -30,8 +30,12 @@ def start(pipeline: Pipeline, catalog: object) -> None:
             "only inside the project" if branch.reach is Reach.PROJECT else "nothing"
         )
         log("Running on no branch, as %s: saving %s", branch.reason, where)
-    _check(pipeline, isolated)
-    view.running = True
+    view.running, view.faults = True, None
+    try:
+        _check(pipeline, isolated)
+    except Exception:
+        view.running = False
+        raise
 
 
 def prepare(pipeline: Pipeline, catalog: object) -> None:
@@ -97,11 +101,10 @@ def _overlays(catalog: BranchCatalog, names: Iterable[str]) -> list[Overlay]:
 
 
 def _check(pipeline: Pipeline, catalog: BranchCatalog) -> None:
-    if catalog.steelcap.branch.is_trunk:
-        return
     confirmed = {name for node in pipeline.nodes for name in node.confirms}
     checks: list[Callable[[], None]] = [
         *(each.check_save for each in _overlays(catalog, pipeline.all_outputs())),
+        *(each.check_replace for each in _overlays(catalog, pipeline.all_outputs())),
         *(each.check_load for each in _overlays(catalog, pipeline.all_inputs())),
         *(each.check_confirm for each in _overlays(catalog, confirmed)),
     ]

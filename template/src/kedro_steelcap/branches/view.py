@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from datetime import datetime, timezone
 from functools import cached_property
 from typing import Any
 
 from kedro_steelcap.branches.atlas import Atlas
+from kedro_steelcap.branches.ci import inspect_build
 from kedro_steelcap.branches.current import Reach
 from kedro_steelcap.branches.git import signature
 from kedro_steelcap.branches.index import Index
 from kedro_steelcap.branches.origin import Origin
+from kedro_steelcap.branches.owners import Owners
+from kedro_steelcap.branches.published import (
+    DELIBERATELY,
+    NEW_BRANCH,
+    PULL,
+    Fault,
+    Publication,
+)
 from kedro_steelcap.branches.slots import FileSlot
 from kedro_steelcap.errors import RefusedError, SettingsError
 from kedro_steelcap.lineage.provenance import Source
+from kedro_steelcap.lineage.record import Record
 from kedro_steelcap.storage.addresses import locate
 from kedro_steelcap.storage.locations import Location
 
@@ -37,6 +50,9 @@ class View:
         self.running = False
         self.run_settings: dict[str, Any] = {}
         """What it takes to make this catalog again."""
+        self.config_patterns: list[tuple[str, str]] = []
+        self.faults: list[Fault] | None = None
+        """Why this checkout may not write a shared trunk; a run asks only once."""
         self.replaced_inputs: dict[str, set[str]] = {}
         """By node, the inputs that other hooks gave it in place of the catalog's."""
         self.unseen_inputs: dict[str, dict[str, Source]] = {}
@@ -90,8 +106,78 @@ class View:
     def sign(self) -> dict[str, Any]:
         """The commit and author for this catalog's records; git is asked once."""
         if self._signature is None:
-            self._signature = signature(self.project_path)
+            is_request = inspect_build(os.environ).is_request
+            base = self.options.trunk if is_request else None
+            self._signature = signature(self.project_path, base)
         return self._signature
+
+    def owners(self, branch: str, last_at: str | None = None) -> Owners:
+        me = self.sign().get("owner") or self.sign().get("author")
+        is_here = branch == self.branch.name and not self.origin.is_deliberate
+        return Owners(
+            self.project_path, branch, self.options.trunk, me, last_at, is_here
+        )
+
+    @cached_property
+    def _owners(self) -> Owners:
+        return self.owners(str(self.branch.name))
+
+    @cached_property
+    def _publication(self) -> Publication:
+        trunk = str(self.options.trunk)
+        return Publication(
+            self.project_path, trunk, self.run_settings, self.config_patterns
+        )
+
+    def check_owner(self, dataset: str, records: Iterable[Record | None]) -> None:
+        """Of a branch's copies."""
+        if self.origin.is_deliberate:
+            return
+        for who in filter(None, map(self._owners.stranger, records)):
+            # In a notebook, a pull may have come since git was asked.
+            del self._owners
+            raise RefusedError.about(
+                dataset,
+                f"has a copy that belongs to another {self.label}: {who}",
+                "If you work on it together, run `git pull`. If not, rename yours: "
+                "`git branch -m NAME`.",
+            )
+
+    def is_shared_trunk(self, places: Iterable[Location | None]) -> bool:
+        """Whether a save there must come from the team's own code."""
+        is_by_git = self.branch.is_trunk and not self.origin.is_deliberate
+        return is_by_git and not self._lie_within(places)
+
+    def check_published(self, dataset: str) -> None:
+        if self.faults is None or not self.running:
+            self.faults = self._publication.faults()
+        if self.faults:
+            causes, ways_out = zip(*self.faults, strict=True)
+            self._refuse_trunk(dataset, " and ".join(causes), *dict.fromkeys(ways_out))
+
+    def check_may_replace(self, dataset: str, record: Record, by_hand: bool) -> None:
+        """Of a shared trunk's data."""
+        commit, head = (record.promoted or record).commit, self.sign().get("commit")
+        time = datetime.fromisoformat(record.time)
+        if record.commit_time is not None:
+            time = datetime.fromtimestamp(record.commit_time, timezone.utc)
+        if commit and head and self._publication.is_later(commit, time, head):
+            cause = f"it was made at a later commit than this checkout's, {commit[:8]}"
+            self._refuse_trunk(dataset, cause, PULL)
+        shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
+        if by_hand and record.node and shell:
+            cause = "a node made it, and what is typed in a notebook is not published"
+            self._refuse_trunk(dataset, cause, NEW_BRANCH)
+
+    def _refuse_trunk(self, dataset: str, cause: str, *ways_out: str) -> None:
+        raise RefusedError.about(
+            dataset,
+            f"cannot be saved on the team's trunk, because {cause}",
+            " ".join([*ways_out, DELIBERATELY.format(self.options.trunk)]),
+        )
+
+    def _lie_within(self, places: Iterable[Location | None]) -> bool:
+        return all(place and place.lies_within(self.project_path) for place in places)
 
     def slots(self, location: Location) -> tuple[FileSlot | None, FileSlot]:
         """The branch's slot, if this is a branch, and the trunk's."""
@@ -126,13 +212,13 @@ class View:
         if branch.reach is Reach.NOWHERE:
             cause = f"cannot be saved, because the branch is unknown: {branch.reason}"
             raise RefusedError.about(dataset, cause, branch.advice)
-        if branch.reach is Reach.PROJECT and not all(
-            place and place.lies_within(self.project_path) for place in places
-        ):
+        if branch.reach is Reach.PROJECT and not self._lie_within(places):
             cause = "cannot be saved outside the project's folder"
             raise RefusedError.about(
                 dataset, f"{cause}, because {branch.reason}", branch.advice
             )
+        if self.is_shared_trunk(places):
+            self.check_published(dataset)
 
     def shorten(self, place: object) -> str:
         return str(place).removeprefix(f"{self.project_path.as_posix()}/")

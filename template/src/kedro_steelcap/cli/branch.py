@@ -12,14 +12,13 @@ from kedro.framework.cli.utils import LazyGroup
 
 from kedro_steelcap.cli.options import env_option, json_option, params_option
 from kedro_steelcap.cli.output import count, local_time, print_json, print_table
-from kedro_steelcap.errors import SettingsError, StoreError
+from kedro_steelcap.errors import RefusedError, SettingsError, StoreError
 
 if TYPE_CHECKING:
     from kedro_steelcap.branches.holdings.base import Plan
     from kedro_steelcap.branches.holdings.inventory import Inventory
     from kedro_steelcap.branches.view import View
 
-STALE_DAYS = 14
 _STATES = {"fresh": "fresh", "stale": "stale", "maybe": "may be stale"}
 _STATUS_KEYS = (
     "name",
@@ -129,10 +128,21 @@ def list_branches(env: str | None, params: dict[str, Any], as_json: bool) -> Non
 @click.option(
     "--days",
     type=click.IntRange(0, 100_000),
-    help=f"With --stale: the days since the last write.  [default: {STALE_DAYS}]",
+    help="With --stale: the days since the last write.  [default: 14]",
 )
 @click.option(
     "--only-built", is_flag=True, help="Keep the copies that no node produced."
+)
+@click.option(
+    "--any-author",
+    is_flag=True,
+    help="Remove what others made on a branch of this name.",
+)
+@click.option(
+    "--at",
+    "last_at",
+    metavar="COMMIT",
+    help="The branch's last commit, if git has lost the branch.",
 )
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @click.option(
@@ -150,6 +160,8 @@ def clean(
     stale: bool,
     days: int | None,
     only_built: bool,
+    any_author: bool,
+    last_at: str | None,
     yes: bool,
     directory: Path | None,
     env: str | None,
@@ -157,7 +169,7 @@ def clean(
     as_json: bool,
 ) -> None:
     """Remove the data that a branch wrote."""
-    from kedro_steelcap.branches.holdings.cleaning import Cleaning
+    from kedro_steelcap.branches.holdings.cleaning import STALE_DAYS, Cleaning
     from kedro_steelcap.cli.project import opened
 
     if days is not None and not stale:
@@ -166,9 +178,14 @@ def clean(
         inventory = project.inventory()
         if stale:
             age = STALE_DAYS if days is None else days
-            cleanings = Cleaning.of_stale(inventory, age, only=name)
+            cleanings = Cleaning.of_stale(inventory, age, name, any_author)
         else:
-            cleanings = [Cleaning.of(inventory, name, only_built)]
+            cleanings = [Cleaning.of(inventory, name, only_built, any_author, last_at)]
+            if not only_built and (strangers := cleanings[0].strangers()):
+                raise RefusedError(
+                    f"Nothing was removed: another branch of that name has data. "
+                    f"{strangers[0]}. If they agree, add --any-author."
+                )
         plans = {cleaning.name: cleaning.plan() for cleaning in cleanings}
     total = sum(len(plan.removed) for plan in plans.values())
     copies = count(total, "copy", "copies")
@@ -196,6 +213,8 @@ def _print_plans(plans: dict[str, Plan], view: View, to_stderr: bool) -> None:
         lines += [
             f"  keep    {view.shorten(k.location)}: {k.reason}" for k in plan.kept
         ]
+        if aside := next((k.set_aside for k in plan.kept if k.set_aside), None):
+            lines.append(f"  What it alone has is set aside as the branch '{aside}'.")
         title = f"Branch '{name}':" if lines else f"Branch '{name}' has no data."
         click.echo("\n".join([title, *lines]), err=to_stderr)
 

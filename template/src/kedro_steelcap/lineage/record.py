@@ -23,12 +23,14 @@ _OPTIONAL_TEXT = (
     "run_id",
     "commit",
     "author",
+    "owner",
     "content",
     "stamp",
     "effect",
 )
 _MEASURES = {
     "dirty": bool,
+    "commit_time": int,
     "size": int,
     "rows": int,
     "columns": list,
@@ -96,8 +98,12 @@ class Record:
     overrides: list[str] | None = None
     """The keys that its run was given with --params; None if that is unknown."""
     commit: str | None = None
+    commit_time: int | None = None
+    """Of `commit` or, if it was promoted, of the promotion's; in Unix seconds."""
     dirty: bool | None = None
     author: str | None = None
+    owner: str | None = None
+    """For whom a pull request's build made it."""
     content: str | None = None
     stamp: str | None = None
     """Of the stored files when the save ended."""

@@ -12,9 +12,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from stat import S_ISDIR
 
+from kedro_steelcap.branches.names import RESERVED
 from kedro_steelcap.errors import store_errors
 from kedro_steelcap.storage.locations import FileInfo, Location, Parts
 
+_IGNORE = ".gitignore"
 _FILE_SCHEME = re.compile(r"^file://(/(?=[A-Za-z]:))?")
 _MOUNT_TABLE = Path("/proc/self/mountinfo")
 
@@ -47,10 +49,19 @@ class LocalLocation(Location):
                 found.update(block)
         return found.hexdigest()
 
+    def move_to(self, target: Location) -> None:
+        with store_errors(f"move {self} to", target):
+            os.makedirs(str(target.cut(-1)), exist_ok=True)
+            shutil.move(str(self), str(target))
+
     def prune(self, deep: bool = True) -> None:
         inside = os.walk(str(self), topdown=False) if deep else ()
         for folder in (*(found[0] for found in inside), str(self)):
             with suppress(OSError):
+                if os.path.basename(folder) in RESERVED and os.listdir(folder) == [
+                    _IGNORE
+                ]:
+                    os.unlink(os.path.join(folder, _IGNORE))
                 os.rmdir(folder)
 
     def _walk(self, is_folder: bool = False) -> dict[Parts, FileInfo]:
@@ -74,6 +85,13 @@ class LocalLocation(Location):
                 with suppress(OSError):
                     os.posix_fallocate(file.fileno(), 0, len(content))
             file.write(content)
+        depths = (n for n, part in enumerate(self.parts, 1) if part in RESERVED)
+        if depth := next(depths, None):
+            with (
+                suppress(FileExistsError),
+                open(str(self.cut(depth).child(_IGNORE)), "xb") as file,
+            ):
+                file.write(b"*\n")
 
     def _copy_file(self, target: LocalLocation) -> None:
         with target._replaced() as draft:

@@ -122,6 +122,11 @@ class Location(abc.ABC):
             for path in paths:
                 self.fixed.child(*path)._copy_file(target.fixed.child(*path))
 
+    def move_to(self, target: Location) -> None:
+        """Of one file."""
+        self.copy_files([()], target)
+        self.delete()
+
     def lies_within(self, folder: Path) -> bool:
         """Whether writing here stays in a local folder: by no link, on no mount."""
         return False

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from functools import cached_property
 
 from kedro_steelcap.branches import suffixes
 from kedro_steelcap.branches.current import Reach
-from kedro_steelcap.branches.holdings.base import Kept, Plan
+from kedro_steelcap.branches.holdings.base import Kept, Plan, Rules
 from kedro_steelcap.branches.holdings.inventory import BranchData, Inventory
 from kedro_steelcap.branches.holdings.stale import stale_branches
 from kedro_steelcap.branches.names import slug
 from kedro_steelcap.branches.slots import FileSlot
 from kedro_steelcap.errors import RefusedError
+
+STALE_DAYS = 14
+# No git branch has it in its name.
+_ASIDE = "~"
 
 
 @dataclass
@@ -20,9 +26,18 @@ class Cleaning:
     name: str
     data: BranchData
     automatic: bool
+    any_author: bool
+    last_at: str | None = None
 
     @classmethod
-    def of(cls, inventory: Inventory, name: str | None, automatic: bool) -> Cleaning:
+    def of(
+        cls,
+        inventory: Inventory,
+        name: str | None,
+        automatic: bool,
+        any_author: bool,
+        last_at: str | None,
+    ) -> Cleaning:
         """Of the named branch, or else the current one."""
         view = inventory.view
         if name is None and view.branch.reach is not Reach.ANYWHERE:
@@ -37,17 +52,53 @@ class Cleaning:
                 "The trunk's data is never cleaned. Name another branch with -b; "
                 "`kedro branch list` shows them."
             )
-        return cls(inventory, name, inventory.branch(slug(name)), automatic)
+        return cls(
+            inventory,
+            name,
+            inventory.branch(slug(name)),
+            automatic,
+            any_author,
+            last_at,
+        )
 
     @classmethod
     def of_stale(
-        cls, inventory: Inventory, days: int, only: str | None
+        cls, inventory: Inventory, days: int, only: str | None, any_author: bool
     ) -> list[Cleaning]:
         stale = stale_branches(inventory, days, only)
-        return [cls(inventory, data.name, data, automatic=True) for data in stale]
+        # Until then, it may be a colleague's branch that was never pushed.
+        limit = datetime.now(timezone.utc) - timedelta(days=STALE_DAYS)
+        return [
+            cls(
+                inventory,
+                data.name,
+                data,
+                automatic=True,
+                any_author=any_author or (data.last_write or limit) <= limit,
+            )
+            for data in stale
+            if _ASIDE not in data.name
+        ]
+
+    @cached_property
+    def rules(self) -> Rules:
+        view = self.inventory.view
+        owners = view.owners(self.name, self.last_at)
+        stays = self.name == view.branch.name or _ASIDE in self.name
+        return Rules(
+            self.automatic,
+            (lambda _: None) if self.any_author else owners.stranger,
+            None
+            if stays
+            else f"{self.name}{_ASIDE}{datetime.now():%Y%m%d-%H%M%S.%f}"[:-3],
+        )
+
+    def strangers(self) -> list[str]:
+        records = (record for each in self.data.holdings for record in each.records)
+        return sorted(set(filter(None, map(self.rules.stranger, records))))
 
     def plan(self) -> Plan:
-        plans = [holding.plan(self.automatic) for holding in self.data.holdings]
+        plans = [holding.plan(self.rules) for holding in self.data.holdings]
         plan = Plan(
             [location for each in plans for location in each.removed],
             [kept for each in plans for kept in each.kept],
@@ -57,10 +108,11 @@ class Cleaning:
         return plan
 
     def carry_out(self) -> None:
-        keeps = any(each.plan(self.automatic).kept for each in self.data.holdings)
+        plans = (holding.plan(self.rules) for holding in self.data.holdings)
+        keeps = any(not kept.set_aside for plan in plans for kept in plan.kept)
         for holding in self.data.holdings:
             with self.inventory.noting_problems():
-                holding.remove(self.automatic)
+                holding.remove(self.rules)
         if keeps or self.inventory.problems:
             return
         with self.inventory.noting_problems():

@@ -8,8 +8,16 @@ from functools import cached_property
 from pathlib import Path
 
 from kedro_steelcap.branches import suffixes
-from kedro_steelcap.branches.holdings.base import Holding, Kept, Plan
+from kedro_steelcap.branches.holdings.base import (
+    EDITED,
+    SET_ASIDE,
+    Holding,
+    Plan,
+    Rules,
+)
+from kedro_steelcap.branches.index import Entry
 from kedro_steelcap.branches.names import BRANCHES, LINEAGE, slug
+from kedro_steelcap.branches.sightings import files_of
 from kedro_steelcap.branches.slots import (
     FileSlot,
     read_record,
@@ -18,9 +26,10 @@ from kedro_steelcap.branches.slots import (
 )
 from kedro_steelcap.branches.view import View
 from kedro_steelcap.errors import NewerFormatError, RecordError
+from kedro_steelcap.lineage.content import content_of, stamp_of
 from kedro_steelcap.lineage.record import Record
 from kedro_steelcap.storage.addresses import locate
-from kedro_steelcap.storage.locations import FileInfo, Location, Parts, Region
+from kedro_steelcap.storage.locations import FileInfo, Location, Parts, Region, overlaps
 
 
 class FolderHolding(Holding):
@@ -57,20 +66,28 @@ class FolderHolding(Holding):
     def lies_within(self, folder: Path) -> bool:
         return self._home.lies_within(folder)
 
-    def plan(self, automatic: bool) -> Plan:
+    def plan(self, rules: Rules) -> Plan:
         plan = Plan()
-        for path, reason in self._verdicts(automatic).items():
+        for path, reason in self._verdicts(rules).items():
             location = str(self._copy(path))
             if reason:
-                plan.kept.append(Kept(location, reason))
+                plan.kept.append(self.kept(location, reason, rules))
             else:
                 plan.removed.append(location)
         return plan
 
-    def remove(self, automatic: bool) -> None:
+    def remove(self, rules: Rules) -> None:
         if self._danger:
             return
-        verdicts = self._verdicts(automatic)
+        verdicts = self._verdicts(rules)
+        if rules.aside:
+            staying = Region(
+                p for p, why in verdicts.items() if why and why not in SET_ASIDE
+            )
+            for path, reason in verdicts.items():
+                if reason and path not in staying:
+                    self._set_aside(path, rules.aside, staying, reason == EDITED)
+                    verdicts[path] = None
         kept = [path for path, reason in verdicts.items() if reason]
         doomed = [path for path, reason in verdicts.items() if not reason]
         # Records go first, so that a cleaning cut short shows no half-deleted copy.
@@ -88,23 +105,60 @@ class FolderHolding(Holding):
             self._home.prune()
         self._base.child(BRANCHES).prune(deep=False)
 
-    def _verdicts(self, automatic: bool) -> dict[Parts, str | None]:
+    def _verdicts(self, rules: Rules) -> dict[Parts, str | None]:
         """Each copy, recorded or not, and the reason to keep it if there is one."""
         verdicts = {
-            path: self.reason_to_keep(record, automatic)
-            or self._suffix_doubt(path, automatic)
+            path: self._suffix_doubt(path, rules.automatic)
+            or self.reason_to_keep(record, rules)
+            or (EDITED if rules.automatic and self._was_edited(path) else None)
             for path, record in self._records.items()
         }
         is_shared = any(r and r.project != self.project for r in self._records.values())
         recorded = Region(self._records)
         for file in self._data_files:
             if file not in recorded:
-                verdicts[file] = self.reason_to_keep(None, automatic or is_shared)
+                verdicts[file] = (
+                    "another project may have written it"
+                    if is_shared
+                    else self.reason_to_keep(None, rules)
+                )
         spared = Region(path for path, reason in verdicts.items() if reason)
         for path, reason in verdicts.items():
             if path in spared and not reason:
-                verdicts[path] = "it lies in a copy that is kept"
+                verdicts[path] = SET_ASIDE[-1]
         return {path: self._danger or verdicts[path] for path in sorted(verdicts)}
+
+    def _slot(self, path: Parts) -> FileSlot:
+        # A slug's own slug may be another, so the folder is given outright.
+        return self._suffixed.get(path) or FileSlot(self._home, path)
+
+    def _was_edited(self, path: Parts) -> bool:
+        """Leaving aside what the saves of other entries did in its folder."""
+        record, slot = self._records[path], self._slot(path)
+        if not (record and record.content and (files := files_of(slot))):
+            return False
+        if record.stamp == stamp_of(files):
+            return False
+        later = (
+            self._records[other]
+            for other in self._records
+            if other != path and overlaps(other, path)
+        )
+        if any(other and other.time > record.time for other in later):
+            return False
+        return record.content != content_of(self._view.project_path, (slot.data, files))
+
+    def _set_aside(
+        self, path: Parts, branch: str, staying: Region, edited: bool
+    ) -> None:
+        old, record = self._slot(path), self._records.get(path)
+        new = FileSlot(self._base, path, branch, old.layout)
+        self._view.index.add(branch, [Entry("files", str(self._base), "/".join(path))])
+        if record:
+            new.write(replace(record, branch=branch, by_hand=record.by_hand or edited))
+        for whole, file in old.files().items():
+            if whole not in staying:
+                old.data.fixed.child(*file).move_to(new.data.fixed.child(*file))
 
     @cached_property
     def _data_files(self) -> list[Parts]:

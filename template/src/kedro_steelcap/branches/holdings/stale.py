@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta, timezone
 
-from kedro_steelcap.branches.git import GitError, run_git
+from kedro_steelcap.branches.git import GitError, has_repository, run_git
 from kedro_steelcap.branches.holdings.inventory import BranchData, Inventory
 from kedro_steelcap.branches.names import slug
 from kedro_steelcap.branches.view import View
@@ -44,6 +44,8 @@ def _living_branches(view: View) -> tuple[list[str], bool]:
     """Asked of each remote itself, since a shallow clone knows no other branch."""
     project = view.project_path
     try:
+        if not has_repository(project):
+            raise GitError("there is no git repository")
         listings = [
             run_git(project, "for-each-ref", "--format=%(refname)", "refs/heads")
         ]

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
-from kedro_steelcap.branches.holdings.base import Holding, Kept, Plan
+from kedro_steelcap.branches.holdings.base import Holding, Plan, Rules
 from kedro_steelcap.branches.names import slug
 from kedro_steelcap.branches.table_slots import (
     BACKUP,
     PREFIX,
     RECORD,
+    BranchTableSlot,
     branch_prefix,
     copy_named_by,
     read_table_record,
@@ -25,6 +27,7 @@ class TableHolding(Holding):
     ) -> None:
         self.project = project
         self._location = database.location
+        self._prefix = branch_prefix(branch_slug)
         self._in_catalog = in_catalog
         copies = {
             Table(database, relation.schema, name)
@@ -53,26 +56,39 @@ class TableHolding(Holding):
     def lies_within(self, folder: Path) -> bool:
         return bool(self._location and self._location.lies_within(folder))
 
-    def plan(self, automatic: bool) -> Plan:
+    def plan(self, rules: Rules) -> Plan:
         plan = Plan()
         for copy in self._copies:
-            if reason := self._reason(copy, automatic):
-                plan.kept.append(Kept(str(copy), reason))
+            if reason := self._reason(copy, rules):
+                plan.kept.append(self.kept(copy, reason, rules))
             else:
                 plan.removed.append(str(copy))
         return plan
 
-    def remove(self, automatic: bool) -> None:
+    def remove(self, rules: Rules) -> None:
         for copy in self._copies:
-            if not self._reason(copy, automatic):
+            reason = self._reason(copy, rules)
+            aside = reason and self.kept(copy, reason, rules).set_aside
+            if aside and copy.exists():
+                self._set_aside(copy, aside)
+            if aside or not reason:
                 # The record goes last: without it, a half-written table would count.
                 for ending in ("", BACKUP, RECORD):
                     copy.beside(copy.name + ending).delete()
 
-    def _reason(self, copy: Table, automatic: bool) -> str | None:
+    def _set_aside(self, copy: Table, branch: str) -> None:
+        ending = copy.name.removeprefix(self._prefix)
+        slot = BranchTableSlot(
+            copy.beside(branch_prefix(slug(branch)) + ending), branch
+        )
+        copy.copy_to(slot.table)
+        if record := self._copies[copy]:
+            slot.write(replace(record, branch=branch))
+
+    def _reason(self, copy: Table, rules: Rules) -> str | None:
         if copy.name in self._in_catalog:
             return "the catalog names it"
-        return self.reason_to_keep(self._copies[copy], automatic)
+        return self.reason_to_keep(self._copies[copy], rules)
 
 
 def slugs_in(database: Database) -> set[str]:

@@ -17,9 +17,10 @@ from kedro_steelcap.branches.overlays.cautions import (
 )
 from kedro_steelcap.branches.sightings import Sighting
 from kedro_steelcap.branches.view import View
-from kedro_steelcap.errors import RefusedError
+from kedro_steelcap.errors import RecordError, RefusedError
 from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.lineage.provenance import Made
+from kedro_steelcap.lineage.record import Record
 from kedro_steelcap.storage.locations import Location
 from kedro_steelcap.storage.twins import Twin
 
@@ -102,6 +103,25 @@ class Overlay:
         self.view.check_reach(self.name, *self.written_places())
         if self.refusal and self.view.branch.name is not None:
             raise self.refuse("saved", self.refusal)
+
+    def records_replaced(self) -> list[Record | None]:
+        """Of what a save would take the place of."""
+        return []
+
+    def check_replace(self) -> None:
+        view = self.view
+        is_shared = view.is_shared_trunk(self.written_places())
+        if view.origin.is_deliberate or not (is_shared or view.branch.name):
+            return
+        try:
+            records = self.records_replaced()
+        except RecordError:  # which the save itself mends or reports
+            return
+        if view.branch.name:
+            return view.check_owner(self.name, records)
+        by_hand = not (view.running or (self.writer and self.writer.node))
+        for record in filter(None, records):
+            view.check_may_replace(self.name, record, by_hand)
 
     def check_confirm(self) -> None:
         self.view.check_reach(self.name, None)

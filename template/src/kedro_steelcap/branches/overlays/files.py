@@ -90,6 +90,7 @@ class FileOverlay(RecordedOverlay):
         self, own: FileSlot | None, trunk: FileSlot, is_one_file: bool
     ) -> Sighting:
         found = sight_files(own, trunk, self.view.project_path, is_one_file)
+        self.view.check_owner(self.name, [found.record] if found.is_own else [])
         if not found.size and not self.family.confined:
             # Its class may well keep the data beside the path.
             found = replace(found, content=None)

@@ -7,7 +7,7 @@ from typing import Any
 
 from kedro.io import DatasetError
 
-from kedro_steelcap.branches.layers import Layers, survey
+from kedro_steelcap.branches.layers import Layers, records_of, survey
 from kedro_steelcap.branches.overlays.base import Overlay, Writer, log
 from kedro_steelcap.branches.saving import Manner, Save
 from kedro_steelcap.branches.sightings import Side, Sighting
@@ -36,7 +36,16 @@ class RecordedOverlay(Overlay, abc.ABC):
 
     def layers(self) -> Layers:
         self.check_load()
-        return survey(*self.slots())
+        own, trunk = self.slots()
+        layers = survey(own, trunk)
+        self.view.check_owner(
+            self.name, layers.seen.get(own, {}).values() if own else ()
+        )
+        return layers
+
+    def records_replaced(self) -> list[Record | None]:
+        own, trunk = self.slots()
+        return list(records_of(own or trunk).values())
 
     def reader(self) -> Dataset:
         return self.reader_of(self.layers())
@@ -78,6 +87,7 @@ class RecordedOverlay(Overlay, abc.ABC):
             if save is None:
                 self.view.check_not_switched(self.name)
                 self.check_save()
+                self.check_replace()
                 save = self.begin(data)
             with save.writing():
                 self.write(data, save)

@@ -13,8 +13,9 @@ from kedro_steelcap.branches.overlays.files import FileOverlay
 from kedro_steelcap.branches.sightings import Sighting
 from kedro_steelcap.branches.step_versions import Slots, StepVersions, slots_of
 from kedro_steelcap.branches.view import View
-from kedro_steelcap.errors import SettingsError
+from kedro_steelcap.errors import SettingsError, SteelcapError
 from kedro_steelcap.kedro_private import Dataset
+from kedro_steelcap.lineage.record import Record
 from kedro_steelcap.storage import step_layout as layout
 from kedro_steelcap.storage.classify import classify
 from kedro_steelcap.storage.families import Files
@@ -87,6 +88,12 @@ class StepOverlay(Overlay):
         file = self.versions.file(version, self._dataset.file_name)
         return version, self._overlay_at(file, data)
 
+    def records_replaced(self) -> list[Record | None]:
+        try:
+            return self.to_load()[1].records_replaced()
+        except SteelcapError:
+            return []
+
     def reader(self) -> Dataset:
         return self.to_load()[1].reader()
 
@@ -118,6 +125,7 @@ class StepOverlay(Overlay):
         file, self._open = self._open, None
         if file is None:
             writer, self.writer = self.writer, None
+            self.check_replace()
             file = self.to_save(data, writer.run_id if writer else None)[1]
             file.expect(writer)
         file.save(data)

@@ -148,6 +148,7 @@ class QueryOverlay(Overlay):
                 own, trunk = slots_of(table, self.view)
                 surveyed.append(layers := survey(own, trunk))
                 if own and layers.own:
+                    self.view.check_owner(self.name, layers.seen[own].values())
                     replacements[mention] = (table.schema, own.table.name)
                 elif own:
                     check_view(self, table, own.branch)

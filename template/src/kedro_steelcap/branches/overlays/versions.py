@@ -17,6 +17,7 @@ from kedro_steelcap.branches.sightings import Sighting
 from kedro_steelcap.branches.slots import FileSlot
 from kedro_steelcap.errors import UnfinishedError
 from kedro_steelcap.kedro_private import Dataset
+from kedro_steelcap.lineage.record import Record
 from kedro_steelcap.storage.families import Effect
 
 
@@ -89,6 +90,12 @@ class VersionedOverlay(FileOverlay):
         except VersionNotFoundError:
             return False
 
+    def records_replaced(self) -> list[Record | None]:
+        """A new version takes the place of the latest."""
+        own, trunk = self.slots()
+        slot = own or trunk
+        return [slot.at(path).read() for path in sorted(slot.recorded_below())[-1:]]
+
     def release(self) -> None:
         self._latest = None
         super().release()
@@ -154,6 +161,9 @@ class VersionedOverlay(FileOverlay):
         own, trunk = self.slots_of(version)
         own = own if may_be_own or trunk.entangled else None
         layers = survey(own, trunk)
+        self.view.check_owner(
+            self.name, layers.seen.get(own, {}).values() if own else ()
+        )
         if own and layers.own and layers.trunk:
             return Found(version, own.data.exists())
         return Found(version, layers.own)
