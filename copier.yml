@@ -2,7 +2,9 @@
 # hooks/copier_template.py, which knows only the settings and filters used here.
 # An entry with `when: false` is never asked: it is a value for the templates.
 
-_min_copier_version: "9.6"
+# An older Copier renders the old template without the new exclusions, and so would
+# delete the samples that an update leaves out.
+_min_copier_version: "9.10.3"
 _subdirectory: template
 _envops:
   keep_trailing_newline: true
@@ -24,6 +26,7 @@ _exclude:
   - .venv
   - Thumbs.db
   - /conf/local/*.yml
+  - "{% if _copier_operation == 'update' %}/data{% endif %}"
   - "{% if ci != 'github' %}/.github{% endif %}"
   - "{% if ci != 'gitlab' %}/.gitlab-ci.yml{% endif %}"
   - "{% if not is_shared %}/.github/workflows/clean.yml{% endif %}"
@@ -40,6 +43,10 @@ _exclude:
     /src/{{ python_package }}/pipelines/reporting
     /tests/pipelines
     {% endif %}
+
+# Nor does a copy into a folder that has data, or `copier recopy`, replace any.
+_skip_if_exists:
+  - /data
 
 _message_after_copy: |
   Next steps, in the folder {{ _copier_conf.dst_path }}:

@@ -34,7 +34,7 @@ class Template:
         self.config = yaml.safe_load((root / "copier.yml").read_bytes())
         self.jinja = Environment(**self.config["_envops"], undefined=StrictUndefined)
         self.jinja.filters.update(FILTERS)
-        self.values: dict[str, Any] = {}
+        self.values: dict[str, Any] = {"_copier_operation": "copy"}
 
     def _render(self, text: str) -> str:
         """Render `text` with the values known so far."""

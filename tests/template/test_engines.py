@@ -172,6 +172,41 @@ def test_an_update_keeps_the_users_edits(engines, own_template, engine):
     assert b"pytest>=8.1" in pyproject
 
 
+def test_an_update_from_0_2_0_never_touches_the_data(engines, template, tmp_path):
+    released = "cf97a39"
+    if run("git", "cat-file", "-e", released, cwd=REPOSITORY, check=False).returncode:
+        pytest.skip("needs the repository's history")
+    git(tmp_path, "clone", "--no-checkout", "--no-tags", REPOSITORY, "source")
+    source = tmp_path / "source"
+    git(source, "switch", "--create", "releases", released)
+    _, project = engines.copier(source)
+    edit(project / ".gitignore", "!/data/01_raw/reviews.csv\n", "")
+    (project / "data/01_raw/reviews.csv").write_bytes(b"the only copy\n")
+    (project / "data/01_raw/shuttles.xlsx").write_bytes(b"PK\0 the team's own")
+    (project / "data/01_raw/companies.csv").unlink()
+    commit(project)
+    before = contents(project / "data")
+    git(source, "fetch", template)
+    git(source, "read-tree", "-u", "--reset", "FETCH_HEAD")
+    (source / "template/data/01_raw/new.csv").write_bytes(b"a new sample\n")
+    commit(source)
+
+    engines.run_copier("update", "--defaults", cwd=project)
+
+    assert contents(project / "data") == before
+    tooling = "src/kedro_steelcap"
+    assert contents(project / tooling) == contents(source / "template" / tooling)
+
+
+def test_copying_again_keeps_the_data_too(engines, template):
+    _, project = engines.copier(template)
+    (project / "data/01_raw/reviews.csv").write_bytes(b"the only copy\n")
+
+    engines.run_copier("recopy", "--defaults", "--overwrite", cwd=project)
+
+    assert (project / "data/01_raw/reviews.csv").read_bytes() == b"the only copy\n"
+
+
 def test_an_update_can_change_an_answer(engines, template):
     _, project = engines.kedro(template)
     commit(project)

@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import sys
+import zipfile
 
-from .helpers import Project, create_venv, generate, run
+from .helpers import Project, commit, contents, create_venv, generate, git, run
 
 
 def test_the_wheel_and_its_configuration_run_in_a_new_environment(
@@ -27,3 +29,18 @@ def test_the_wheel_and_its_configuration_run_in_a_new_environment(
     worst = (server / "data/08_reporting/worst_predictions.csv").read_bytes()
     assert len(worst.splitlines()) == 1 + 20
     assert "credentials" not in run("tar", "-tzf", conf, cwd=server).stdout
+
+
+def test_the_usual_ignore_rules_drop_none_of_the_tooling(template, tmp_path):
+    project = generate(template, tmp_path / "project", example="none")
+    tooling = {f"kedro_steelcap/{n}" for n in contents(project / "src/kedro_steelcap")}
+    with (project / ".gitignore").open("a") as file:
+        file.write("build/\ndist/\nenv/\nlib/\nlogs/\nparts/\ntarget/\nvar/\n")
+    commit(project)
+
+    run(sys.executable, "-m", "uv", "build", "--wheel", cwd=project)
+
+    assert "kedro_steelcap/hook.py" in tooling
+    assert tooling <= set(git(project / "src", "ls-files").splitlines())
+    with zipfile.ZipFile(next(project.glob("dist/*.whl"))) as wheel:
+        assert tooling <= set(wheel.namelist())
