@@ -16,9 +16,21 @@ from kedro_steelcap.errors import NodeError
 if TYPE_CHECKING:
     from kedro.pipeline import Pipeline
 
+    from kedro_steelcap.planning.planner import Planner
+
 _HOW_TO_RUN = {"runner", "is_async", "runner_params"}
 _FILTERS = ("tags", "from_nodes", "to_nodes", "node_names", "from_inputs", "to_outputs")
-_TITLES = {"stale": "Will run:", "maybe": "May run after that:"}
+_TITLES = {"stale": "Will run:", "maybe": "May run after that:", "left": "Left:"}
+_HOW_TO_RUN_LEFT = (
+    "`kedro build` runs what is left, and `kedro build --to-nodes=NAME` one node and "
+    "what it needs. To keep a result's --params, give them again."
+)
+_cautious_option = click.option(
+    "--cautious",
+    is_flag=True,
+    help="Leave the nodes that may repeat an effect, that run only out of doubt, or "
+    "whose result was made with --params or by hand.",
+)
 
 Runner: type | None = None
 """Set for each build, as `kedro run` takes its runner by name."""
@@ -49,45 +61,62 @@ def _as_for_run(read: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @click.command(params=_options_of_run())
+@_cautious_option
 @click.pass_context
-def build(context: click.Context, /, runner: str | None, **options: Any) -> None:
+def build(
+    context: click.Context, /, runner: str | None, cautious: bool, **options: Any
+) -> None:
     """Run only the nodes that are stale."""
     from kedro.utils import load_obj
 
     from kedro_steelcap.planning.waves import building
 
     global Runner
-    Runner = building(load_obj(runner or "SequentialRunner", "kedro.runner"))
+    Runner = building(
+        load_obj(runner or "SequentialRunner", "kedro.runner"), _planner(cautious)
+    )
     context.invoke(run, runner=f"{__name__}.Runner", **options)
 
 
 @click.command(params=_options_of_run(*_HOW_TO_RUN))
+@_cautious_option
 @json_option
-def plan(as_json: bool, **options: Any) -> None:
+def plan(as_json: bool, cautious: bool, **options: Any) -> None:
     """Show what `kedro build` would run, and why."""
     from kedro_steelcap.cli.project import opened
-    from kedro_steelcap.planning.planner import Planner
 
     settings = {key: options[key] for key in ("conf_source", "load_versions")}
     with opened(options["env"], options["params"], **settings) as project:
-        verdicts = Planner(_selected(options).nodes, project.catalog).plan()
+        planner = _planner(cautious)(_selected(options).nodes, project.catalog)
+        verdicts = {name: vars(verdict) for name, verdict in planner.plan().items()}
+    left = planner.left()
+    verdicts |= {name: {"state": "left", "reasons": why} for name, why in left.items()}
     if as_json:
-        print_json({"nodes": [{"name": n, **vars(v)} for n, v in verdicts.items()]})
+        print_json({"nodes": [{"name": n, **v} for n, v in verdicts.items()]})
         return
     lines = [f"On {project.catalog.steelcap.label}"]
     for state, title in _TITLES.items():
-        chosen = {name: v for name, v in verdicts.items() if v.state == state}
+        chosen = {name: v for name, v in verdicts.items() if v["state"] == state}
         if chosen:
             width = max(map(len, chosen))
             lines += ["", title]
             lines += [
-                f"  {n:{width}}  {'; '.join(v.reasons)}" for n, v in chosen.items()
+                f"  {n:{width}}  {'; '.join(v['reasons'])}" for n, v in chosen.items()
             ]
-    fresh = sum(verdict.state == "fresh" for verdict in verdicts.values())
+    if left:
+        lines += ["", _HOW_TO_RUN_LEFT]
+    fresh = sum(verdict["state"] == "fresh" for verdict in verdicts.values())
     nothing = "Nothing to run. " if fresh == len(verdicts) else ""
     print_text(
         [*lines, "", f"{nothing}{count(fresh, 'node is', 'nodes are')} up to date."]
     )
+
+
+def _planner(cautious: bool) -> type[Planner]:
+    from kedro_steelcap.planning.caution import Cautious
+    from kedro_steelcap.planning.planner import Planner
+
+    return Cautious if cautious else Planner
 
 
 def _selected(options: dict[str, Any]) -> Pipeline:

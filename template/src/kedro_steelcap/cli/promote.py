@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 @click.option(
     "--pipeline", "-p", help="The pipeline that makes the data.  [default: __default__]"
 )
+@click.option(
+    "--cautious",
+    is_flag=True,
+    help="Keep the trunk's results that were made with --params, or by hand.",
+)
 @env_option
 @params_option
 @json_option
@@ -30,6 +35,7 @@ def promote(
     name: str,
     dryrun: bool,
     pipeline: str | None,
+    cautious: bool,
     env: str | None,
     params: dict[str, Any],
     as_json: bool,
@@ -47,7 +53,9 @@ def promote(
         if inventory.problems:
             raise StoreError(inventory.report("Nothing was promoted."))
         nodes = pipeline_of([pipeline or "__default__"]).nodes
-        promotion = Promotion(nodes, project.catalog, project.catalog_of(name))
+        promotion = Promotion(
+            nodes, project.catalog, project.catalog_of(name), cautious
+        )
         records = [record for holding in holdings for record in holding.records]
         outcome = promotion.carry_out(dryrun, records)
     if as_json:

@@ -14,7 +14,7 @@ from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.sightings import Sighting
 from kedro_steelcap.branches.status import sight
 from kedro_steelcap.errors import UnfinishedError
-from kedro_steelcap.lineage.provenance import Source
+from kedro_steelcap.lineage.provenance import Made, Source
 from kedro_steelcap.planning import changes
 from kedro_steelcap.planning.ledger import Ledger, without_collecting
 from kedro_steelcap.planning.units import Unit, units_of
@@ -22,6 +22,7 @@ from kedro_steelcap.transcoding import plain
 
 ALWAYS = "always"
 _UNKNOWN = "its record does not match what there is now"
+_UNFINISHED = "is unfinished"
 SourceOf = Callable[[str], Source]
 Reasons = dict[str, list[str]]
 
@@ -42,6 +43,10 @@ class Planner:
         self._catalog = catalog
         self._consumed = {plain(name) for node in nodes for name in node.inputs}
         self._sightings: dict[str, Sighting] = {}
+
+    @property
+    def catalog(self) -> BranchCatalog:
+        return self._catalog
 
     @without_collecting()
     def plan(self) -> dict[str, Verdict]:
@@ -72,8 +77,15 @@ class Planner:
 
     def reasons(self, unit: Unit, pending: Collection[str]) -> Reasons:
         """By node, why the unit must run whatever becomes of the pending inputs."""
+        return self._by_node(unit, self._reasons(unit, pending))
+
+    def known_reasons(self, unit: Unit, pending: Collection[str]) -> Reasons:
+        """With no doubts, and with the changes that a doubt would hide."""
+        return self._by_node(unit, self._known(unit, pending))
+
+    def _by_node(self, unit: Unit, given: Iterator[tuple[str, str]]) -> Reasons:
         found: dict[str, dict[str, None]] = defaultdict(dict)
-        for node, reason in self._reasons(unit, pending):
+        for node, reason in given:
             found[node][reason] = None
         if any(reason != _UNKNOWN for reasons in found.values() for reason in reasons):
             for reasons in found.values():
@@ -98,12 +110,16 @@ class Planner:
             for node, reasons in self.reasons(unit, ()).items()
         )
 
+    def left(self) -> Reasons:
+        """By node, why it is not run, though a plain build would run it."""
+        return {}
+
     def sighting(self, name: str) -> Sighting:
         if name not in self._sightings:
             try:
                 self._sightings[name] = sight(self._catalog, name)
             except UnfinishedError:
-                self._sightings[name] = Sighting("error", note="is unfinished")
+                self._sightings[name] = Sighting("error", note=_UNFINISHED)
             except DatasetError as error:
                 self._sightings[name] = Sighting(
                     "error", note=f"cannot be checked: {error}"
@@ -112,6 +128,14 @@ class Planner:
 
     def stored_outputs(self, node: str) -> list[str]:
         return list(filter(self.ledger.is_stored, self.ledger.accounts[node].outputs))
+
+    def has_no_result(self, node: str) -> bool:
+        outputs = self.ledger.accounts[node].outputs
+        is_used = any(plain(name) in self._consumed for name in outputs)
+        return not (self.stored_outputs(node) or is_used)
+
+    def made_now(self, node: str) -> Made:
+        return self.ledger.made(node, self._sources(()), {})
 
     def _sources(self, pending: Collection[str]) -> SourceOf:
         sources: dict[str, Source] = {}
@@ -139,14 +163,38 @@ class Planner:
                 else:
                     yield from self._differences(node, output, pending, source_of, keys)
 
+    def _known(self, unit: Unit, pending: Collection[str]) -> Iterator[tuple[str, str]]:
+        keys: dict[str, str | None] = {}
+        source_of = self._sources(pending)
+        for node in unit.nodes:
+            for output in self.stored_outputs(node):
+                found = self.sighting(output)
+                if found.reads == "missing" or found.note == _UNFINISHED:
+                    yield node, str(self._absence(output))
+                if not ((record := found.record) and record.made):
+                    continue
+                if self._is_of_another_entry(output):
+                    yield node, f"the catalog entry `{output}` changed"
+                for each in self._differences(node, output, pending, source_of, keys):
+                    if each[1] != _UNKNOWN or (record.made.key and keys[node]):
+                        yield each
+                # A table has no fingerprint, but its record has a time.
+                for name in (n for step in record.made.steps for n in step.inputs):
+                    if self.ledger.is_stored(name) and name not in pending:
+                        read = self.sighting(name)
+                        saved = (
+                            "" if read.content or not read.record else read.record.time
+                        )
+                        if saved > record.time:
+                            yield node, f"`{name}` was saved after `{output}`"
+
     def _doubts(
         self, node: str, unit: Unit, pending: Collection[str], source_of: SourceOf
     ) -> Iterator[str]:
         account = self.ledger.accounts[node]
         if ALWAYS in self.nodes[node].tags:
             yield f"it is tagged `{ALWAYS}`"
-        is_used = any(plain(name) in self._consumed for name in account.outputs)
-        if not (self.stored_outputs(node) or is_used):
+        if self.has_no_result(node):
             yield "it has no stored output"
         if account.code.why_opaque:
             yield account.code.why_opaque
@@ -189,11 +237,17 @@ class Planner:
             return f"`{output}` was saved by hand"
         if found.altered:
             return f"`{output}` was altered after it was saved"
-        # The key is the node's, so it does not tell its outputs apart.
-        is_anothers = found.record.dataset != output
-        if is_anothers or found.record.made.settings != self.ledger.settings[output]:
+        if self._is_of_another_entry(output):
             return f"the catalog entry `{output}` changed"
         return None
+
+    def _is_of_another_entry(self, output: str) -> bool:
+        record = self.sighting(output).record
+        assert record
+        assert record.made
+        # The key is the node's, so it does not tell its outputs apart.
+        is_anothers = record.dataset != output
+        return is_anothers or record.made.settings != self.ledger.settings[output]
 
     def _differences(
         self,

@@ -20,9 +20,9 @@ from kedro_steelcap.branches.overlays.tables import TableOverlay
 from kedro_steelcap.errors import store_errors, unwrapped
 from kedro_steelcap.lineage.provenance import Made, Source
 from kedro_steelcap.lineage.record import Record
+from kedro_steelcap.planning.caution import irreplaceable, own_earlier_data
 from kedro_steelcap.planning.supposing import Supposing
 from kedro_steelcap.planning.units import Unit
-from kedro_steelcap.storage.locations import meet
 from kedro_steelcap.transcoding import plain
 
 UP_TO_DATE = "the trunk's is up to date"
@@ -50,9 +50,13 @@ class Outcome:
 
 class Promotion:
     def __init__(
-        self, nodes: list[Node], trunk: BranchCatalog, branch: BranchCatalog
+        self,
+        nodes: list[Node],
+        trunk: BranchCatalog,
+        branch: BranchCatalog,
+        cautious: bool = False,
     ) -> None:
-        self._trunk = trunk
+        self._trunk, self._cautious = trunk, cautious
         self._planner = Supposing(nodes, trunk, branch)
         self._copies: dict[str, Copy] = {}
         self._unreadable: dict[str, str] = {}
@@ -136,15 +140,14 @@ class Promotion:
 
     def _fault(self, unit: Unit, copies: dict[str, Copy]) -> str:
         """What rules a unit out, whatever its records say."""
-        planner, ledger = self._planner, self._planner.ledger
+        planner = self._planner
         if any(planner.nodes[node].confirms for node in unit.nodes):
             return "its node moves a checkpoint"
-        written = list(filter(None, map(planner.place, copies)))
-        for name in (n for node in unit.nodes for n in ledger.accounts[node].inputs):
-            # Two entries at one path, as for an upsert: a copy would vouch for itself.
-            read = plain(name) not in ledger.producers and planner.place(name)
-            if read and any(meet(read, place) for place in written):
-                return f"it builds on its own earlier data, through `{name}`"
+        # A copy would vouch for itself.
+        if reason := next(own_earlier_data(planner, unit), ""):
+            return reason
+        if self._cautious and (reason := next(irreplaceable(planner, unit), "")):
+            return f"on the trunk, {reason}"
         if self._has_edits and any(copy.record.dirty for copy in copies.values()):
             return "it was made with uncommitted edits, and this checkout has some too"
         return ""

@@ -16,21 +16,27 @@ from kedro_steelcap.planning.recording import Recorder
 from kedro_steelcap.planning.units import Unit
 
 
-def building(runner: type[AbstractRunner]) -> type[AbstractRunner]:
+def building(
+    runner: type[AbstractRunner], kind: type[Planner] = Planner
+) -> type[AbstractRunner]:
     """A subclass, because Kedro chooses the catalog by the runner's class."""
 
     def run(
         self: Any, pipeline: Pipeline, catalog: Any, *args: Any, **kwargs: Any
     ) -> Any:
         recorder: Recorder = require_isolated(catalog).steelcap.recorder
-        planner = Planner(pipeline.nodes, catalog, recorder.ledger)
+        planner = kind(pipeline.nodes, catalog, recorder.ledger)
         count = 0
         for names in waves(planner):
             wave = Pipeline([planner.nodes[name] for name in names])
             recorder.begin(wave.inputs(), catalog)
             runner.run(self, wave, catalog, *args, **kwargs)
             count += len(names)
-        log("Built %d of %d nodes; the rest were up to date", count, len(planner.nodes))
+        left = planner.left()
+        for node, why in left.items():
+            log("%s is left: %s", node, "; ".join(why))
+        rest = f"left {len(left)}" if left else "the rest were up to date"
+        log("Built %d of %d nodes; %s", count, len(planner.nodes), rest)
         return {
             name: catalog.get(name, fallback_to_runtime_pattern=True)
             for name in pipeline.outputs()
