@@ -20,6 +20,9 @@ PROJECT = Path(__file__).resolve().parents[1]
 def main(branches: tuple[str, ...], yes: bool) -> None:
     """Promote what merged branches built, build the rest, and clean those branches.
 
+    It leaves, and lists, each node that may repeat an effect or whose result was made
+    with --params: see `kedro plan --cautious`.
+
     Copies that no node produced are kept, as is all of a branch that has moved on.
     """
     update_trunk(PROJECT, branches, yes)

@@ -106,17 +106,28 @@ class Team:
         event = {"before": before, "repository": {"pushed_at": int(time.time())}}
         return self.job("promote", head(self.path, revision), env, event, check)
 
+    def catch_up(self):
+        """The trunk's job, as the schedule starts it."""
+        env = {"GITHUB_EVENT_NAME": "schedule", "GITHUB_REF": "refs/heads/main"}
+        if self.ci == "gitlab":
+            env = {
+                "CI_COMMIT_BEFORE_SHA": "0" * 40,
+                "CI_COMMIT_BRANCH": "main",
+                "CI_PIPELINE_CREATED_AT": timestamp(),
+            }
+        return self.job("promote", head(self.path, "main"), env, {})
+
     def on_delete(self, branch):
         env = {"GITHUB_REF": "refs/heads/main", "DELETED_BRANCH": branch}
         return self.job("clean", head(self.path, "main"), env, {"ref": branch})
 
     def job(self, name, revision, env, event, check=True):
-        """On a shallow, detached checkout. Its folder is the result's `path`."""
+        """On a detached checkout, whose folder is the result's `path`."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         path = folder / "checkout"
         git(folder, "init", path)
         git(path, "remote", "add", "origin", self.remote)
-        git(path, "fetch", "--depth=1", "origin", revision)
+        git(path, "fetch", "origin", revision, *self._depth(name))
         git(path, "switch", "--detach", revision)
         (folder / "event.json").write_text(json.dumps(event))
         own = {"CI_REPOSITORY_URL": self.remote}
@@ -135,6 +146,14 @@ class Team:
         done = run("bash", "-ec", "\n".join(lines), cwd=path, env=env, check=check)
         done.path = path
         return done
+
+    def _depth(self, name):
+        job = read_jobs(self.path)[name]
+        if self.ci == "gitlab":
+            is_whole = job.get("variables", {}).get("GIT_DEPTH") == "0"
+            return [] if is_whole else ["--depth=1"]
+        is_whole = job["steps"][0]["with"].get("fetch-depth") == 0
+        return ["+refs/heads/*:refs/remotes/origin/*" if is_whole else "--depth=1"]
 
     def _lines(self, name):
         jobs = read_jobs(self.path)

@@ -1,6 +1,7 @@
 """Which branches a trunk's job takes for merged, and which of those it may clean."""
 
 import json
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -15,6 +16,7 @@ from .helpers import commit, git, run
 from .jobs import head
 
 MERGED = datetime(2030, 1, 1, tzinfo=timezone.utc)
+LONG_AGO = datetime(2001, 1, 1, tzinfo=timezone.utc)
 HOUR = timedelta(hours=1)
 CLEANED = None
 
@@ -119,6 +121,22 @@ def test_git_alone_finds_the_merges_of_one_push(history, delete):
         history.branch(name)
     for how in ways:
         history.merge(how, how, delete=delete)
+
+    assert history.verdicts() == dict.fromkeys(ways, CLEANED)
+
+
+@on_both
+def test_a_later_job_finds_the_merges_of_a_push_that_started_none(history):
+    ways = ["no-ff", "squash", "rebase"]
+    for name in (*ways, "open"):
+        history.branch(name)
+    for how in ways:
+        history.merge(how, how, delete=how == "no-ff")
+    history.git("branch", "new")
+    history.save("new", LONG_AGO)
+    history.change("direct")
+    for name in (*ways, "open"):
+        history.built[name] = [replace(history.built[name][0], time=LONG_AGO)]
 
     assert history.verdicts() == dict.fromkeys(ways, CLEANED)
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support.s3 import S3Server
 
 from .helpers import commit, contents, edit, git
-from .jobs import CODE, head
+from .jobs import CATALOG, CODE, head
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="runs the jobs' bash lines")
 SCRIPT = ("python", "scripts/promote_data.py")
@@ -47,7 +47,6 @@ def squash(team, branch):
 def test_a_request_is_reviewed_and_promoted_on_s3(new_team, s3, ci):
     bucket = s3.new_bucket()
     s3.put(f"{bucket}/01_raw/raw.txt", b"100")
-    s3.put(f"{bucket}/counted.json", b'{"total": 200}')
     env = {
         "AWS_ACCESS_KEY_ID": "testing",
         "AWS_SECRET_ACCESS_KEY": "testing",
@@ -56,11 +55,15 @@ def test_a_request_is_reviewed_and_promoted_on_s3(new_team, s3, ci):
         "FSSPEC_S3_ENDPOINT_URL": s3.endpoint,
     }
     team = new_team(ci, bucket, env).add_pipeline()
+    team.by_hand("python", "-m", "kedro", "run")
     team.start_branch(AWKWARD)
     team.push()
 
     s3.requests.clear()
-    assert "200 | 300" in team.review(AWKWARD).stdout
+    review = team.review(AWKWARD)
+    assert "200 | 300" in review.stdout
+    assert git(review.path, "rev-parse", "--is-shallow-repository") == "false\n"
+    assert head(review.path, "refs/remotes/origin/main") == head(team.path, "main")
     # The manual's advice on a review's credentials rests on this.
     writes = [path for method, path in s3.requests if method not in ("GET", "HEAD")]
     assert all("/_branches/" in path for path in writes)
@@ -103,6 +106,87 @@ def test_an_old_or_failing_job_loses_nothing(team):
     team.promote()
     assert json.loads((team.store / "counted.json").read_text()) == {"total": 400}
     assert not (team.store / "_branches/idea").exists()
+
+
+SCHEDULED = """
+from kedro.pipeline import Node, Pipeline
+
+def same(value):
+    return value
+
+def numbers(partitions):
+    return sorted(map(int, partitions.values()))
+
+def register_pipelines():
+    return {"__default__": Pipeline([
+        Node(numbers, "inbox", "batch", name="collect", confirms="inbox"),
+        Node(same, "raw", "log", name="note"),
+        Node(same, "params:day", "typed", name="stamp"),
+    ])}
+"""
+MORE_ENTRIES = """
+inbox:
+  type: partitions.IncrementalDataset
+  path: ${globals:data_root}/inbox
+  dataset: text.TextDataset
+batch: {type: json.JSONDataset, filepath: "${globals:data_root}/batch.json"}
+log:
+  type: text.TextDataset
+  filepath: ${globals:data_root}/log.txt
+  fs_args: {open_args_save: {mode: a}}
+  metadata: {steelcap: {shared: true}}
+"""
+
+
+def test_a_change_of_the_readme_leaves_the_scheduled_runs_data(new_team, tmp_path):
+    store = tmp_path / "store"
+    for name, content in {
+        "01_raw/raw.txt": "x",
+        "inbox/a": "1",
+        "inbox/b": "2",
+    }.items():
+        (store / name).parent.mkdir(parents=True, exist_ok=True)
+        (store / name).write_text(content)
+    team = new_team("github", str(store))
+    (team.path / CODE).write_text(SCHEDULED)
+    (team.path / "conf/base/catalog.yml").write_text(CATALOG + MORE_ENTRIES)
+    (team.path / "conf/base/parameters.yml").write_text("day: default")
+    team.push()
+    team.env = {"STEELCAP_BRANCH": "main"}
+    team.by_hand("python", "-m", "kedro", "run", "--params=day=monday")
+    team.env = {}
+    git(team.path, "switch", "--create", "words")
+    (team.path / "README.md").write_text("Better words")
+    team.push()
+    team.by_hand("python", "-m", "kedro", "build", "--nodes=stamp")
+    assert (store / "_branches/words/typed.txt").read_text() == "default"
+    squash(team, "words")
+
+    job = team.catch_up()
+
+    assert json.loads((store / "batch.json").read_text()) == [1, 2]
+    assert (store / "log.txt").read_text() == "x"
+    assert (store / "typed.txt").read_text() == "monday"
+    assert not (store / "_branches/words").exists()
+    for text in (job.stdout, (job.path.parent / "summary.md").read_text()):
+        assert "`collect` moves a checkpoint" in text
+        assert "note     a save may add to `log`" in text
+        assert "stamp    `typed` was made with --params day" in text
+        assert "`kedro build` runs what is left" in text
+
+
+def test_a_job_that_a_newer_commit_overtakes_ends_green(team):
+    squash(team, "idea")
+    push = ["git", "-C", str(team.path), "push", "origin", "main"]
+    overtake = f"__import__('subprocess').check_call({push}) / 0"
+    edit(team.path / CODE, "int(text) * 3", overtake)
+    team.push()
+    git(team.path, "commit", "--allow-empty", "--message=Release [skip ci]")
+
+    job = team.promote("main^")
+
+    assert "Stopped: 'main' has a newer commit" in job.stdout
+    assert (team.store / "_branches/idea").exists()
 
 
 def test_by_hand_only_the_remotes_trunk_is_built(team):

@@ -49,7 +49,7 @@ def test_on_github_a_fork_gets_no_credentials(template, tmp_path):
     }
 
     assert events == {
-        "ci": {"push", "pull_request"},
+        "ci": {"push", "pull_request", "merge_group", "schedule", "workflow_dispatch"},
         "clean": {"delete", "schedule", "workflow_dispatch"},
     }
     assert {
@@ -58,7 +58,14 @@ def test_on_github_a_fork_gets_no_credentials(template, tmp_path):
         if "secrets" in str(job)
     } == {"review": "data-review", "promote": "data", "clean": "data"}
     assert "head.repo.full_name == github.repository" in jobs["review"]["if"]
-    assert jobs["promote"]["if"] == "github.event_name == 'push'"
+    # So that a merge queue, or a manual run on another branch, starts none of them.
+    assert jobs["review"]["if"].startswith("github.event_name == 'pull_request' &&")
+    assert jobs["promote"]["if"] == (
+        "github.ref == 'refs/heads/main' && contains("
+        """fromJSON('["push", "schedule", "workflow_dispatch"]'), github.event_name)"""
+    )
+    assert "|| github.ref == 'refs/heads/main')" in jobs["clean"]["if"]
+    assert "STEELCAP_BRANCH" not in str(jobs)
     assert "ref_type == 'branch'" in jobs["clean"]["if"]
     assert jobs["clean"]["steps"][0]["with"]["ref"] == "main"
     assert jobs["promote"]["concurrency"] == jobs["clean"]["concurrency"]
@@ -74,11 +81,14 @@ def test_on_gitlab_a_fork_gets_no_credentials(template, tmp_path):
         for name, job in jobs.items()
         if "environment" in job
     } == {"review": "data-review", ".trunk": "data"}
-    assert (
-        "SOURCE_PROJECT_ID == $CI_MERGE_REQUEST_P" in jobs["review"]["rules"][0]["if"]
-    )
+    train, request = jobs["review"]["rules"]
+    assert ("merge_train" in train["if"], train["when"]) == (True, "never")
+    assert "SOURCE_PROJECT_ID == $CI_MERGE_REQUEST_P" in request["if"]
     assert jobs["promote"]["rules"] == [
-        {"if": '$CI_COMMIT_BRANCH == "main" && $CI_PIPELINE_SOURCE == "push"'}
+        {
+            "if": '$CI_COMMIT_BRANCH == "main" '
+            "&& $CI_PIPELINE_SOURCE =~ /^(push|schedule|web)$/"
+        }
     ]
     assert jobs["clean"]["rules"][0] == {
         "if": '$CI_COMMIT_BRANCH != "main"',

@@ -12,6 +12,9 @@ from pathlib import Path
 from kedro_steelcap.cli.output import print_text
 from kedro_steelcap.errors import SteelcapError
 
+# GitHub drops a summary of more than 1 MiB.
+_SUMMARY_BYTES = 1_000_000
+
 
 class CommandError(SteelcapError):
     """A command failed, and has said why in the log."""
@@ -19,6 +22,14 @@ class CommandError(SteelcapError):
 
 def say(*lines: str) -> None:
     print_text(lines)
+
+
+def summarise(markdown: str, if_too_long: str) -> None:
+    """Add to the job's summary, which only GitHub has."""
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        fits = len(markdown.encode()) <= _SUMMARY_BYTES
+        with open(summary, "ab") as file:
+            file.write((markdown if fits else f"{if_too_long}\n").encode())
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,12 @@ class Merges:
             if request and min(w.time for w in writes) > request.time + _LATE_REVIEW:
                 request = None
             is_whole = request and at <= {request.head}
-            if push and not is_whole and (merge := self._pushed(push, at, writes)):
+            merge = None
+            if not is_whole:
+                merge = self._pushed(push, at, writes)
+            if not (merge or request):
+                merge = self._pushed(self._earlier_push(at, writes), at, writes)
+            if merge:
                 found.append((merge.time, Merged(name, merge)))
             elif request:
                 found.append(
@@ -104,8 +109,20 @@ class Merges:
         head = next(held, repository.ask("rev-parse", f"{commit}^2"))
         return Merge(head, time, may_be_a_forks=not forge.subject_tells_forks)
 
-    def _pushed(self, push: Push, tips: set[str], writes: list[Write]) -> Merge | None:
-        """A merge with no request: this push brought the branch's work."""
+    def _earlier_push(self, tips: set[str], writes: list[Write]) -> Push | None:
+        """In place of one that started no job, the commit that merged the branch."""
+        head = next(iter(tips), max(writes, key=lambda write: write.time).commit)
+        found = (
+            self._repository.arrival(head) if head and self._in_trunk(head) else None
+        )
+        return Push(*found) if found else None
+
+    def _pushed(
+        self, push: Push | None, tips: set[str], writes: list[Write]
+    ) -> Merge | None:
+        """A merge with no request: the push brought the branch's work."""
+        if push is None:
+            return None
         earlier = [write for write in writes if write.time <= push.time + _ROUNDING]
         if not earlier or len(tips) > 1:
             return None

@@ -90,6 +90,18 @@ class Repository:
         merged = self.attempt("merge-tree", "--write-tree", trunk, commit)
         return bool(changes) and merged == self.ask("rev-parse", f"{trunk}^{{tree}}")
 
+    def arrival(self, commit: str) -> tuple[str, datetime] | None:
+        """The commit on HEAD's own line before the first that holds this one's work.
+
+        With the time of that first one.
+        """
+        options = ("--first-parent", "--reverse", "--no-show-signature")
+        log = self.ask("log", *options, "--format=%ct %H %P", f"{commit}..HEAD", "--")
+        for time, own, *parents in map(str.split, log.splitlines()):
+            if parents and self.holds(own, commit):
+                return parents[0], datetime.fromtimestamp(int(time), timezone.utc)
+        return None
+
     def last_merge_commit(self, subject: str) -> tuple[str, datetime] | None:
         """The newest on HEAD's own line whose subject matches, and its time."""
         self._deepen()

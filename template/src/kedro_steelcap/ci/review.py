@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kedro_steelcap.branches.ci import inspect_build
-from kedro_steelcap.ci.commands import CommandError, Kedro, say
+from kedro_steelcap.ci.commands import CommandError, Kedro, say, summarise
 from kedro_steelcap.ci.forges import current_forge
 from kedro_steelcap.ci.repository import Repository
 from kedro_steelcap.ci.scratch import Scratch
@@ -17,8 +17,6 @@ from kedro_steelcap.ci.survey import Survey, survey
 from kedro_steelcap.errors import RefusedError, SteelcapError
 
 REPORTS = Path("build/review")
-# GitHub drops a summary of more than 1 MiB.
-_SUMMARY_BYTES = 1_000_000
 
 
 def review(path: Path, base: str | None = None) -> None:
@@ -141,12 +139,7 @@ def _kedro_in(scratch: Scratch, project: Survey, **variables: str) -> Kedro:
 
 
 def _publish(text: str, report: Path) -> None:
-    content = text.encode()
     report.parent.mkdir(parents=True, exist_ok=True)
-    report.write_bytes(content)
+    report.write_bytes(text.encode())
     say("", *text.split("\n"), f"The report is in {report.parent}")
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        if len(content) > _SUMMARY_BYTES:
-            content = b"The report is too long for a summary. The artifact has it.\n"
-        with open(summary, "ab") as file:
-            file.write(content)
+    summarise(text, "The report is too long for a summary. The artifact has it.")

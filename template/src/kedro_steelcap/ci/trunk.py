@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from kedro_steelcap.ci.commands import CommandError, Kedro, say
+from kedro_steelcap.ci.commands import CommandError, Kedro, say, summarise
 from kedro_steelcap.ci.forges import current_forge
 from kedro_steelcap.ci.merges import Merged, Merges
 from kedro_steelcap.ci.repository import Repository
@@ -32,16 +33,40 @@ def update_trunk(path: Path, named: Sequence[str] = (), yes: bool = False) -> No
                 f"Nothing was built: this commit is not the remote's '{trunk}', and "
                 "the team shares the data. Pull or push first."
             )
-        say(f"Nothing was built: '{trunk}' has a newer commit, whose job does this.")
+        _give_way("Nothing was built", trunk)
         return
     if project.is_shared:
         _require_committed(repository, project, by_hand=forge is None)
     if not found:
         hint = "" if forge else " Name one with --branch."
         say(f"No merged branch with data was found.{hint}")
-    kedro = Kedro(path)
+    try:
+        _take_in(Kedro(path), merges, found, yes)
+    except CommandError:
+        # Once the trunk has moved on, this commit's saves are refused.
+        if not (forge and project.is_shared) or _is_latest(repository, trunk):
+            raise
+        _give_way("Stopped", trunk)
+
+
+def _give_way(outcome: str, trunk: str) -> None:
+    text = (
+        f"{outcome}: '{trunk}' has a newer commit. Its job takes over, or else the "
+        "scheduled one."
+    )
+    say("", text)
+    summarise(f"{text}\n", outcome)
+
+
+def _take_in(kedro: Kedro, merges: Merges, found: list[Merged], yes: bool) -> None:
     promoted = [merged for merged in found if _promote(kedro, merged.name)]
-    kedro.run("build")
+    kedro.run("build", "--cautious")
+    left = kedro.read("plan", "--cautious")
+    say(*left.splitlines())
+    summarise(
+        f"### The trunk's data\n\n{textwrap.indent(left, '    ')}\n",
+        "The log lists the nodes that were left.",
+    )
     if promoted:
         _clean(kedro, merges, promoted, yes)
     if failed := [merged.name for merged in found if merged not in promoted]:
@@ -97,7 +122,7 @@ def _require_committed(repository: Repository, project: Survey, by_hand: bool) -
 def _promote(kedro: Kedro, name: str) -> bool:
     """One branch's trouble must not keep the trunk from being built."""
     try:
-        kedro.run("branch", "promote", "--", name)
+        kedro.run("branch", "promote", "--cautious", "--", name)
     except CommandError:
         return False
     return True
