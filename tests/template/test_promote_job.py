@@ -84,7 +84,9 @@ def test_a_request_is_reviewed_and_promoted_on_s3(new_team, s3, ci):
     assert "Built 0 of 1 nodes" in job.stdout
     assert json.loads(objects["counted.json"]) == {"total": 300}
     assert copy not in objects
-    assert objects[by_hand] == b"the only copy"
+    assert by_hand not in objects
+    set_aside = [objects[key] for key in objects if key.endswith("/typed.txt")]
+    assert set_aside == [b"the only copy"]
     assert not (job.path / "ran").exists()
 
 
