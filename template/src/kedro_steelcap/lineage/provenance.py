@@ -7,8 +7,10 @@ import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from kedro_steelcap.secrecy import is_secret
+
 Parameter = tuple[str, bool | int | float | None]
-"""Its hash, and its value only if that is a number or a boolean."""
+"""Its hash, and its value only if that is a number or a boolean, and no secret."""
 
 
 def digest(*parts: object) -> str:
@@ -39,6 +41,14 @@ class Step:
     code: dict[str, str]
     parameters: dict[str, Parameter]
     inputs: dict[str, Source]
+
+    def __post_init__(self) -> None:
+        # Here, so that it holds for what an older record has too.
+        shown = {
+            key: (hashed, None if value is None or is_secret(key) else value)
+            for key, (hashed, value) in self.parameters.items()
+        }
+        object.__setattr__(self, "parameters", shown)
 
 
 @dataclass(frozen=True)
