@@ -136,6 +136,51 @@ def test_a_mistake_is_named(project, cell, expected):
 
 
 @pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("%run raises.py", "ValueError: bad"),
+        ("%run exits.py", "SystemExit: 3"),
+        ("%%capture\n1 / 0", "ZeroDivisionError"),
+        ("%%capture\n%no_such_magic", "UsageError"),
+        (
+            "get_ipython().run_cell('1 / 0')\n"
+            "from IPython.display import clear_output; clear_output()",
+            "ZeroDivisionError",
+        ),
+    ],
+)
+@pytest.mark.slow
+def test_an_error_that_ipython_only_shows_fails_the_step(project, cell, expected):
+    project.write("notebooks/raises.py", "raise ValueError('bad')")
+    project.write("notebooks/exits.py", "raise SystemExit(3)")
+    if cell.startswith("%run"):
+        cell += '\nstep.save("x", step="s", file_name="a.txt")'
+    assert f"cell 2: {expected}" in fails(project, cell, 'step.save("x", "out")')
+    assert not (project.data / "step_s").exists()
+
+
+@pytest.mark.slow
+def test_a_good_exit_and_an_expected_error_do_not(project):
+    project.write("notebooks/ends.py", "import sys; word = sys.argv[1]; sys.exit(0)")
+    cells = ("1 / 0", "x = 'hi'\n%run ends.py $x", "%%capture said\nprint(word)")
+    save = ("%%capture\nexit(0)", 'step.save(said.stdout, "out")')
+    document = json.loads(notebook(OPENING, *cells, *save))
+    document["cells"][1]["metadata"]["tags"] = ["raises-exception"]
+    project.write(NOTEBOOK, json.dumps(document))
+    project.run_registered()
+    assert project.load("out") == "hi\n"
+
+
+@pytest.mark.slow
+def test_an_input_that_does_not_pickle_is_named(project):
+    lock = 'node(lambda: __import__("threading").Lock(), None, "raw")'
+    project.set_catalog({"raw": {"type": "MemoryDataset", "copy_mode": "assign"}})
+    set_steps(project, f"{lock}, {STEP % ''}")
+    with pytest.raises(NodeError, match="'raw' cannot pass between"):
+        project.run_registered()
+
+
+@pytest.mark.parametrize(
     ("content", "expected"),
     [
         (None, "There is no notebook at"),

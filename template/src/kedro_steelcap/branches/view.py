@@ -28,6 +28,7 @@ from kedro_steelcap.branches.slots import FileSlot
 from kedro_steelcap.errors import RefusedError, SettingsError
 from kedro_steelcap.lineage.provenance import Source
 from kedro_steelcap.lineage.record import Record
+from kedro_steelcap.secrecy import in_credentials
 from kedro_steelcap.storage.addresses import locate
 from kedro_steelcap.storage.locations import Location
 
@@ -59,6 +60,8 @@ class View:
         """The nodes that went by more than was fingerprinted, and what they loaded."""
         self.recorder: Any = None
         """The run's, which says how each output was made."""
+        self.secrets: set[str] = set()
+        """The text of the credentials, which nothing that is written may hold."""
         self._signature: dict[str, Any] | None = None
         self._store_credentials: Mapping[str, Any] | None = None
 
@@ -66,9 +69,11 @@ class View:
         self, entries: Mapping[str, Any], credentials: Mapping[str, Any]
     ) -> None:
         self._store_credentials = credentials.get(STORE_CREDENTIALS)
+        self.secrets = in_credentials(credentials)
         for name, config in entries.items():
             if isinstance(config, Mapping):
                 resolved = with_credentials(config, credentials)
+                self.secrets |= in_credentials(resolved.get("credentials"))
                 self.atlas.declare(name, resolved)
                 if "table_name" in config:
                     self.table_entries.append(resolved)

@@ -1,56 +1,114 @@
-"""The private folder through which a node and its kernel pass values."""
+"""How a node and its kernel pass values: over loopback, so that none is put on disk.
+
+Any of them may hold credentials, as the loaders of a partitioned dataset do.
+"""
 
 from __future__ import annotations
 
-import hashlib
-import os
+import io
 import pickle
-import uuid
-from pathlib import Path
+import secrets
+import socket
+import socketserver
+import threading
+from collections import defaultdict
+from contextlib import suppress
 from typing import Any, Literal
 
 VARIABLE = "STEELCAP_STEP"
-"""Names the folder, in a node's kernel."""
-Shelf = Literal["node", "inputs", "outputs", "variables", "read", "sources"]
+"""Holds the port and the token, in a node's kernel."""
+Offered = Literal["node", "inputs", "variables"]
+Returned = Literal["node", "outputs", "read", "sources"]
+_HOST = "127.0.0.1"
 
 
-class Exchange:
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Path(folder)
+class Exchange(socketserver.ThreadingTCPServer):
+    """The node's end. It answers inside a `with` block."""
 
-    def put(self, shelf: Shelf, name: str, value: Any) -> None:
-        # It also carries lambdas, and classes that the notebook defines.
-        import cloudpickle
+    daemon_threads = True
+    request_queue_size = socket.SOMAXCONN
 
-        draft = self.folder / uuid.uuid4().hex
-        try:
-            with draft.open("wb") as file:
-                pickle.dump(name, file)
-                cloudpickle.dump(value, file)
-        except Exception as error:
-            from kedro_steelcap.errors import NodeError, one_line
+    def __init__(self, offered: dict[Offered, dict[str, Any]]) -> None:
+        super().__init__((_HOST, 0), socketserver.BaseRequestHandler)
+        self._offered = offered
+        self._token = secrets.token_hex().encode()
+        self.address = f"{self.server_address[1]} {self._token.decode()}"
+        self.returned: dict[Returned, dict[str, bytes]] = defaultdict(dict)
+        """Still pickled."""
+        self.error: Exception | None = None
+        """Of a value that the kernel asked for, and that does not pickle."""
 
-            raise NodeError(
-                f"'{name}' cannot pass between a node and its notebook, which has a "
-                f"process of its own, because it does not pickle ({one_line(error)})."
-            ) from error
-        draft.replace(self._file(shelf, name))
+    def __enter__(self) -> Exchange:
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
 
-    def get(self, shelf: Shelf, name: str) -> Any:
-        with self._file(shelf, name).open("rb") as file:
-            pickle.load(file)
-            return pickle.load(file)
+    def __exit__(self, *error: object) -> None:
+        self.shutdown()
+        self.server_close()
 
-    def has(self, shelf: Shelf, name: str) -> bool:
-        return self._file(shelf, name).exists()
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        # A kernel may die at any moment, and the node hears of that by itself.
+        with (
+            suppress(OSError, EOFError, pickle.UnpicklingError),
+            request.makefile("rwb") as stream,
+        ):
+            if secrets.compare_digest(stream.read(len(self._token)), self._token):
+                self._answer(stream, *pickle.load(stream))
 
-    def names(self, shelf: Shelf) -> list[str]:
-        found = []
-        for path in self.folder.glob(f"{shelf}-*"):
-            with path.open("rb") as file:
-                found.append(pickle.load(file))
-        return sorted(found)
+    def _answer(self, stream: Any, shelf: Any, name: Any, pickled: Any) -> None:
+        if pickled is not None:
+            self.returned[shelf][name] = pickled
+            pickle.dump(None, stream)
+        elif name is None:
+            pickle.dump(sorted(self._offered[shelf]), stream)
+        else:
+            try:
+                _dump(name, self._offered[shelf][name], stream)
+            except ConnectionError:
+                raise
+            except Exception as error:
+                self.error = error
 
-    def _file(self, shelf: Shelf, name: str) -> Path:
-        digest = hashlib.sha256(repr(name).encode()).hexdigest()[:24]
-        return self.folder / f"{shelf}-{digest}"
+
+class Client:
+    """The kernel's end."""
+
+    def __init__(self, address: str) -> None:
+        self._port, self._token = address.split()
+
+    def names(self, shelf: Offered) -> list[str]:
+        return list(self._ask(shelf, None, None))
+
+    def get(self, shelf: Offered, name: str) -> Any:
+        return self._ask(shelf, name, None)
+
+    def put(self, shelf: Returned, name: str, value: Any) -> None:
+        _dump(name, value, pickled := io.BytesIO())
+        self._ask(shelf, name, pickled.getvalue())
+
+    def _ask(self, *request: object) -> Any:
+        with (
+            socket.create_connection((_HOST, int(self._port)), None) as connection,
+            connection.makefile("rwb") as stream,
+        ):
+            stream.write(self._token.encode())
+            pickle.dump(request, stream)
+            stream.flush()
+            return pickle.load(stream)
+
+
+def _dump(name: str, value: Any, stream: Any) -> None:
+    # It also carries lambdas, and classes that the notebook defines.
+    import cloudpickle
+
+    try:
+        cloudpickle.dump(value, stream)
+    except ConnectionError:
+        raise
+    except Exception as error:
+        from kedro_steelcap.errors import NodeError, one_line
+
+        raise NodeError(
+            f"'{name}' cannot pass between a node and its notebook, which has a "
+            f"process of its own, because it does not pickle ({one_line(error)})."
+        ) from error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-import tempfile
+import pickle
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import nbformat
 from kedro.pipeline.node import Node
 
+from kedro_steelcap import secrecy
 from kedro_steelcap.branches.catalog import BranchCatalog
 from kedro_steelcap.branches.names import slug
 from kedro_steelcap.code.notebooks import Notebook
@@ -51,6 +52,12 @@ class Run:
         }
         return {name: value for name, value in found.items() if value}
 
+    def secrets(self) -> set[str]:
+        """Which a notebook may print, or an error may quote."""
+        parameters = self.catalog.get("parameters")
+        found = secrecy.in_parameters(parameters.load() if parameters else {})
+        return found | self.catalog.steelcap.secrets
+
     def check_code(self) -> None:
         """Unlike a function's, a notebook's code is read while the run goes on."""
         view = self.catalog.steelcap
@@ -62,41 +69,40 @@ class Run:
 def execute(
     notebook: Notebook, inputs: dict[str, Any], run: Run | None
 ) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        exchange = Exchange(folder)
-        _hand_over(exchange, notebook, inputs, run)
-        kernel = Kernel(notebook.document(), exchange.folder)
-        env = {VARIABLE: folder, **(run.variables() if run else {})}
-        if run:
-            run.check_code()
+    about = {
+        "outputs": notebook.outputs,
+        "trail": run.trail() if run else None,
+        "project": _project(run),
+    }
+    kernel = Kernel(notebook.document())
+    secrets = run.secrets() if run else set()
+    if run:
+        run.check_code()
+    with Exchange(
+        {"inputs": inputs, "variables": notebook.variables, "node": about}
+    ) as exchange:
+        env = {VARIABLE: exchange.address, **(run.variables() if run else {})}
         try:
             failure = kernel.run(notebook.path.parent, env, _opening(notebook))
         finally:
-            kept = _keep(kernel, notebook, run)
-        if failure:
-            raise NodeError(
-                f"{notebook.path.name} failed in cell {kernel.cell}: {failure}\n{kept}"
-            )
-        if faults := _faults(exchange, notebook):
-            raise NodeError(" ".join([f"{notebook.path.name} ran, but", *faults]))
-        if run:
-            run.check_code()
-            sources = {n: exchange.get("sources", n) for n in exchange.names("sources")}
-            if exchange.has("node", "went by keywords"):
-                run.catalog.steelcap.unseen_inputs[run.node.name] = sources
-        return {name: _output(exchange, name) for name in notebook.outputs}
-
-
-def _hand_over(
-    exchange: Exchange, notebook: Notebook, inputs: dict[str, Any], run: Run | None
-) -> None:
-    for name, value in inputs.items():
-        exchange.put("inputs", name, value)
-    for name, value in notebook.variables.items():
-        exchange.put("variables", name, value)
-    exchange.put("node", "outputs", notebook.outputs)
-    exchange.put("node", "trail", run.trail() if run else None)
-    exchange.put("node", "project", _project(run))
+            kept = _keep(secrecy.masked(kernel.executed, secrets), notebook, run)
+    if exchange.error:
+        raise exchange.error
+    if failure:
+        cause = secrecy.masked(failure, secrets)
+        raise NodeError(
+            f"{notebook.path.name} failed in cell {kernel.cell}: {cause}\n{kept}"
+        )
+    if faults := _faults(exchange, notebook):
+        raise NodeError(" ".join([f"{notebook.path.name} ran, but", *faults]))
+    if run:
+        run.check_code()
+        if "went by keywords" in exchange.returned["node"]:
+            run.catalog.steelcap.unseen_inputs[run.node.name] = {
+                name: pickle.loads(source)
+                for name, source in sorted(exchange.returned["sources"].items())
+            }
+    return {name: _output(exchange, name) for name in notebook.outputs}
 
 
 def _project(run: Run | None) -> Path:
@@ -109,6 +115,8 @@ def _opening(notebook: Notebook) -> str:
     """IPython's own `exit` lets the cell go on, as if all were well."""
     path, folder = str(notebook.path), str(notebook.path.parent)
     lines = [
+        "__import__('importlib').import_module('kedro_steelcap.steps.magics')"
+        ".make_strict(get_ipython())",
         "exit = quit = __import__('sys').exit",
         f"__import__('sys').path.insert(0, {folder!a})",
     ]
@@ -117,12 +125,12 @@ def _opening(notebook: Notebook) -> str:
     return "\n".join(lines)
 
 
-def _keep(kernel: Kernel, notebook: Notebook, run: Run | None) -> str:
+def _keep(executed: dict[str, Any], notebook: Notebook, run: Run | None) -> str:
     """Gives a sentence that says where."""
     name = f"{slug(run.node.name if run else notebook.path.stem)}.ipynb"
     try:
         file = private_folder(_project(run), "notebooks") / name
-        text = nbformat.v4.writes(kernel.executed)  # type: ignore[no-untyped-call]
+        text = nbformat.v4.writes(nbformat.from_dict(executed))  # type: ignore[no-untyped-call]
         file.write_text(text, encoding="utf-8", errors="replace")
     except OSError as error:
         # A deployed project's folder may be read-only.
@@ -133,12 +141,14 @@ def _keep(kernel: Kernel, notebook: Notebook, run: Run | None) -> str:
 
 def _faults(exchange: Exchange, notebook: Notebook) -> list[str]:
     faults = []
-    if unsaved := [n for n in notebook.outputs if not exchange.has("outputs", n)]:
+    if unsaved := [
+        n for n in notebook.outputs if n not in exchange.returned["outputs"]
+    ]:
         faults.append(
             f"it never saved {_quoted(unsaved)}. "
             "Add a step.save, or take that out of the node's outputs."
         )
-    if unread := [n for n in notebook.variables if not exchange.has("read", n)]:
+    if unread := [n for n in notebook.variables if n not in exchange.returned["read"]]:
         faults.append(
             f"{'Also, ' * len(faults)}it never read the variable {_quoted(unread)}. "
             "Add a step.var, or take that out of the node's variables."
@@ -152,7 +162,7 @@ def _quoted(names: list[str]) -> str:
 
 def _output(exchange: Exchange, name: str) -> Any:
     try:
-        return exchange.get("outputs", name)
+        return pickle.loads(exchange.returned["outputs"].pop(name))
     except Exception as error:
         raise NodeError(
             f"'{name}' does not open outside the notebook ({one_line(error)}). "

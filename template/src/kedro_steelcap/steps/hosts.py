@@ -8,7 +8,7 @@ import sys
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from kedro_steelcap.steps.exchange import VARIABLE, Exchange
+from kedro_steelcap.steps.exchange import VARIABLE, Client
 
 if TYPE_CHECKING:
     from kedro_steelcap.steps.keywords import Keywords
@@ -50,12 +50,12 @@ class Host(abc.ABC):
 class NodeHost(Host):
     """In the kernel of a node."""
 
-    def __init__(self, exchange: Exchange) -> None:
+    def __init__(self, exchange: Client) -> None:
         self._exchange = exchange
 
     def load(self, name: str) -> Any:
-        if not self._exchange.has("inputs", name):
-            undeclared(name, "inputs", self._exchange.names("inputs"))
+        if name not in (inputs := self._exchange.names("inputs")):
+            undeclared(name, "inputs", inputs)
         return self._exchange.get("inputs", name)
 
     def save(self, name: str, data: Any) -> None:
@@ -66,7 +66,7 @@ class NodeHost(Host):
         self._exchange.put("outputs", name, data.gcf() if is_pyplot else data)
 
     def var(self, name: str, default: Any) -> Any:
-        if not self._exchange.has("variables", name):
+        if name not in self._exchange.names("variables"):
             return default
         self._exchange.put("read", name, True)
         return self._exchange.get("variables", name)
@@ -131,8 +131,8 @@ class ReopenedHost(Host):
 
 
 def find_host() -> Host:
-    if folder := os.environ.get(VARIABLE):
-        return NodeHost(Exchange(folder))
+    if address := os.environ.get(VARIABLE):
+        return NodeHost(Client(address))
     from kedro_steelcap.steps.by_hand import HandHost
 
     return HandHost()

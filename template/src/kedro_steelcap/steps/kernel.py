@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 import nbformat
+import psutil  # type: ignore[import-untyped]
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_core.utils import run_sync
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
+
+_PREFIX = "steelcap-kernel-"
 
 
 class _ThisPython(KernelSpecManager):
@@ -23,8 +30,18 @@ class _ThisPython(KernelSpecManager):
         return KernelSpec(argv=[*launcher, *options], language="python")
 
 
+class _Client(NotebookClient):
+    errors: list[dict[str, Any]]
+    """All that a cell showed, even if it went on, or cleared its output."""
+
+    def process_message(self, msg: dict[str, Any], cell: Any, cell_index: int) -> Any:
+        if msg["msg_type"] == "error":
+            self.errors.append(msg["content"])
+        return super().process_message(msg, cell, cell_index)
+
+
 class Kernel:
-    def __init__(self, document: dict[str, Any], private: Path) -> None:
+    def __init__(self, document: dict[str, Any]) -> None:
         self.executed = nbformat.v4.to_notebook_json(document)  # type: ignore[no-untyped-call]
         """With the outputs of the cells that have run, and no others."""
         for cell in self.executed.cells:
@@ -32,18 +49,20 @@ class Kernel:
                 cell.update(outputs=[], execution_count=None)
         self.cell = 0
         """The number of the last one that began."""
-        self._manager = AsyncKernelManager(
-            kernel_spec_manager=_ThisPython(),
-            connection_file=str(private / "kernel.json"),
-        )
-        # So that kernels do not race for a port. A socket's path must be short.
-        if os.name != "nt" and len(os.fsencode(private)) < 90:
-            self._manager.transport, self._manager.ip = "ipc", str(private / "k")
+        self._manager = AsyncKernelManager(kernel_spec_manager=_ThisPython())
 
     def run(self, folder: Path, env: dict[str, str], opening: str) -> str | None:
         """Gives a failure's error and traceback. `opening` is code to run first."""
+        with _connection_folder() as private:
+            self._manager.connection_file = str(private / "kernel.json")
+            # So that kernels do not race for a port. A socket's path must be short.
+            if os.name != "nt" and len(os.fsencode(private)) < 90:
+                self._manager.transport, self._manager.ip = "ipc", str(private / "k")
+            return self._run(folder, env, opening)
+
+    def _run(self, folder: Path, env: dict[str, str], opening: str) -> str | None:
         # Not `client.execute`, which takes over the process's signal handlers.
-        client = NotebookClient(self.executed, km=self._manager, startup_timeout=300)
+        client = _Client(self.executed, km=self._manager, startup_timeout=300)
         path = os.pathsep.join(map(os.path.abspath, sys.path))
         env = {**os.environ, **env, "PYTHONPATH": path}
         is_idle = False
@@ -71,15 +90,34 @@ class Kernel:
         else:
             await self._manager.shutdown_kernel(now=True)
 
-    def _run_cells(self, client: NotebookClient) -> str | None:
+    def _run_cells(self, client: _Client) -> str | None:
         for index, cell in enumerate(self.executed.cells):
-            self.cell = index + 1
+            self.cell, client.errors, has_stopped = index + 1, [], False
             try:
                 client.execute_cell(cell, index, client.code_cells_executed + 1)
             except CellExecutionError as error:
-                if error.ename == "SystemExit" and error.evalue in ("", "0", "None"):
-                    return None
-                lines = (t for each in cell.outputs for t in each.get("traceback", ()))
-                traceback = click.unstyle("\n".join(lines))
-                return f"{error.ename}: {error.evalue}\n\n{traceback}"
+                client.errors.append({"ename": error.ename, "evalue": error.evalue})
+                has_stopped = True
+            if "raises-exception" in cell.metadata.get("tags", ()):
+                continue
+            for shown in client.errors:
+                name, value = shown["ename"], shown["evalue"]
+                if name != "SystemExit" or value not in ("", "0", "None"):
+                    traceback = click.unstyle("\n".join(shown.get("traceback", ())))
+                    return f"{name}: {value}\n\n{traceback}"
+            if has_stopped:
+                break
         return None
+
+
+@contextmanager
+def _connection_folder() -> Iterator[Path]:
+    """It is named after its process, so that a later run can clear a killed one's."""
+    for left in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*-*"):
+        process = left.name.split("-")[2]
+        if process.isdecimal() and not psutil.pid_exists(int(process)):
+            shutil.rmtree(left, ignore_errors=True)
+    with tempfile.TemporaryDirectory(
+        prefix=f"{_PREFIX}{os.getpid()}-", ignore_cleanup_errors=True
+    ) as folder:
+        yield Path(folder)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from kedro_steelcap.steps.execution import Run
 
 Names = str | list[str] | dict[str, str] | None
-_NEEDED = ("cloudpickle", "ipykernel", "nbclient")
+_NEEDED = ("cloudpickle", "ipykernel", "nbclient", "psutil")
 # Kedro calls a node's function in the thread that has just called its hooks.
 _announced: ContextVar[Run | None] = ContextVar("steelcap_run", default=None)
 
