@@ -31,8 +31,7 @@ def debug(env: str | None, params: dict[str, Any], **options: Any) -> None:
         view = project.catalog.steelcap
         inputs = inputs_for(request, project.catalog)
         parts = parts_for(request, inputs)
-    folder = view.project_path / "notebooks"
-    path = notebook.write(folder, inputs.node.name, parts, env, params)
+    path = notebook.write(view, inputs.node.name, parts, env, params)
     click.echo(
         f"Wrote {view.shorten(path.as_posix())}. Open it with `kedro jupyter lab`."
     )

@@ -17,7 +17,7 @@ from kedro.pipeline.node import Node
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.adopt import is_in_memory
 from kedro_steelcap.branches.catalog import BranchCatalog
-from kedro_steelcap.debug import failures
+from kedro_steelcap.debug import failures, parameters
 from kedro_steelcap.debug.failures import Draft, Failure, Input, TooLargeError
 from kedro_steelcap.lineage.record import now
 
@@ -79,7 +79,7 @@ def _keep(
     run_id: str,
 ) -> None:
     view = catalog.steelcap
-    draft = Draft(view.project_path)
+    draft = Draft(view.project_path, view.secrets)
     replaced = view.replaced_inputs.get(node.name, ())
     # Parameters first: they are small, and must not lose their room to a table.
     names = sorted(
@@ -90,7 +90,7 @@ def _keep(
         id=draft.id,
         node=node.name,
         outputs=node.outputs,
-        error=f"{type(error).__name__}: {error}".strip().partition("\n")[0][:300],
+        error=f"{type(error).__name__}: {error}",
         time=now(),
         branch=view.label,
         run_id=run_id,
@@ -103,6 +103,7 @@ def _keep(
         },
         **view.run_settings,
     )
+    failure.runtime_params = parameters.withheld(failure.runtime_params, view.secrets)
     draft.finish(failure)
 
 
@@ -130,5 +131,7 @@ def _value(draft: Draft, value: Any, note: str | None = None) -> Input:
     except TooLargeError:
         cap = f"{failures.MAX_BYTES / 1e6:g} MB"
         return Input("rebuilt", note=f"it did not fit in the {cap} kept of a failure")
+    except failures.HoldsSecretError:
+        return Input("rebuilt", note="it holds credentials, which are not kept")
     except Exception as problem:
         return Input("rebuilt", note=f"it could not be kept ({type(problem).__name__})")

@@ -15,7 +15,7 @@ from kedro.pipeline.node import Node
 from kedro_steelcap import kedro_private
 from kedro_steelcap.branches.adopt import is_in_memory
 from kedro_steelcap.branches.catalog import BranchCatalog
-from kedro_steelcap.debug import failures, lookup
+from kedro_steelcap.debug import failures, lookup, parameters
 from kedro_steelcap.debug.failures import Failure
 from kedro_steelcap.errors import NodeError, SteelcapError
 from kedro_steelcap.project_folder import current_project
@@ -130,7 +130,7 @@ class FailedInputs(Inputs):
             project,
             save_on_close=False,
             env=failure.env,
-            runtime_params=failure.runtime_params,
+            runtime_params=parameters.completed(failure.runtime_params),
             conf_source=failure.conf_source,
         )
         # Kedro's notes on loading a project would head the cell's output.

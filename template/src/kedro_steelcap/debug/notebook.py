@@ -6,19 +6,38 @@ import hashlib
 import itertools
 import json
 import re
+import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from kedro_steelcap.branches.view import View
+from kedro_steelcap.debug import parameters
+
 
 def write(
-    folder: Path, node: str, parts: list[str], env: str | None, params: dict[str, Any]
+    view: View, node: str, parts: list[str], env: str | None, params: dict[str, Any]
 ) -> Path:
     """To the first name that is free, or holds one of ours that nobody has edited."""
+    folder = view.project_path / "notebooks"
+    stem = "debug_" + re.sub(r"[^\w.-]+", "_", node)[:80]
+    names = itertools.chain(
+        [stem], (f"{stem}-{number}" for number in itertools.count(2))
+    )
+    paths = (folder / f"{name}.ipynb" for name in names)
+    path = next(
+        path for path in paths if not path.exists() or _is_untouched(path, node)
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    _keep_out_of_git(path)
     opening = "%load_ext kedro_steelcap"
     if env or params:
+        kept = parameters.withheld(params, view.secrets)
+        parameters.keep(view.project_path, path.stem, kept)
         opening = (
             "from kedro.ipython import reload_kedro\n\n"
-            f"reload_kedro(env={env!r}, runtime_params={params!r})"
+            "from kedro_steelcap.debug import kept_params\n\n"
+            f"reload_kedro(env={env!r}, runtime_params=kept_params({path.stem!r}))"
         )
     cells: list[dict[str, Any]] = [
         {
@@ -42,19 +61,22 @@ def write(
         "nbformat": 4,
         "nbformat_minor": 5,
     }
-    stem = "debug_" + re.sub(r"[^\w.-]+", "_", node)[:80]
-    names = itertools.chain(
-        [stem], (f"{stem}-{number}" for number in itertools.count(2))
-    )
-    paths = (folder / f"{name}.ipynb" for name in names)
-    path = next(
-        path for path in paths if not path.exists() or _is_untouched(path, node)
-    )
-    folder.mkdir(parents=True, exist_ok=True)
     path.write_bytes(
         json.dumps(notebook, indent=1, ensure_ascii=False).encode() + b"\n"
     )
     return path
+
+
+def _keep_out_of_git(path: Path) -> None:
+    """Once it has run, it shows data. The folder is the user's, so only this goes."""
+    with suppress(OSError):
+        asking = ["git", "check-ignore", "--no-index", path.name]
+        if subprocess.run(asking, cwd=path.parent, capture_output=True).returncode == 0:
+            return
+    ignore = path.with_name(".gitignore")
+    rules = ignore.read_bytes() if ignore.exists() else b"/.gitignore\n"
+    if (rule := f"/{path.name}".encode()) not in rules.splitlines():
+        ignore.write_bytes(rules.removesuffix(b"\n") + b"\n" + rule + b"\n")
 
 
 def _digest(cells: list[Any]) -> str:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kedro_steelcap.lineage.provenance import digest
-from kedro_steelcap.private_folder import PRIVATE, private_folder
+from kedro_steelcap.private_folder import private_folder, private_root
 from kedro_steelcap.storage.local import LocalLocation
 from kedro_steelcap.storage.locations import FileInfo, Location, Parts
 
@@ -46,7 +46,7 @@ def _hash(project: Path, file: Location, info: FileInfo) -> str:
     name = hashlib.sha256(str(file).encode(errors="surrogatepass")).hexdigest()
     stamp = f"{info.size}-{info.mark} "
     with suppress(OSError):
-        known = (project / PRIVATE / "hashes" / name).read_text("ascii", "replace")
+        known = (private_root(project) / "hashes" / name).read_text("ascii", "replace")
         if known.startswith(stamp) and known.endswith("\n"):
             return known.removeprefix(stamp).strip()
     found = file.sha256()
