@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 from kedro_steelcap.ci.survey import survey
-from kedro_steelcap.ci.trunk import awaits_promotion
+from kedro_steelcap.ci.trunk import awaits_promotion, last_pushed
 
 PROJECT = Path(__file__).resolve().parents[1]
 
@@ -27,7 +27,7 @@ PROJECT = Path(__file__).resolve().parents[1]
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 def main(branch: str, unless_merged: bool, dryrun: bool, yes: bool) -> None:
     """Remove the data of branches that git has no more, here or on a remote."""
-    project = survey(PROJECT, with_branches=unless_merged and bool(branch))
+    project = survey(PROJECT, with_branches=bool(branch))
     project.require_data_root()
     if unless_merged and awaits_promotion(project, branch):
         click.echo("Kept for the trunk's job to promote: the branch may be merged.")
@@ -36,6 +36,8 @@ def main(branch: str, unless_merged: bool, dryrun: bool, yes: bool) -> None:
     # Only a named branch goes at once: a branch never pushed looks deleted too.
     if branch:
         command += ["--days=0", f"--branch={branch}"]
+    if commit := last_pushed(project, branch):
+        command.append(f"--at={commit}")
     if dryrun:
         command.append("--dryrun")
     if yes:

@@ -151,7 +151,8 @@ def test_the_job_cleans_deleted_branches_and_nothing_else(make_team, ci):
     kept = team.run_job("by-hand").stdout
     assert team.branches() == {"alive"}
     assert re.search(r"keep .*by-hand/typed\.txt", kept)
-    assert (team.store / "_branches/by-hand/typed.txt").read_text() == "the only copy"
+    [set_aside] = team.store.glob("_branches/by-hand-*/typed.txt")
+    assert set_aside.read_text() == "the only copy"
     after = contents(team.store)
     assert all(
         after[name] == before[name] for name in before if "_branches" not in name

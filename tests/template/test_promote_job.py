@@ -90,6 +90,21 @@ def test_a_request_is_reviewed_and_promoted_on_s3(new_team, s3, ci):
     assert not (job.path / "ran").exists()
 
 
+def test_a_merge_spares_an_unpushed_branch_of_the_same_name(team):
+    own = team.store / "_branches/idea"
+    squash(team, "idea")
+    git(team.path, "push", "origin", "--delete", "idea")
+    git(team.path, "switch", "--force-create", "idea", "main^")
+    edit(team.path / "conf/base/catalog.yml", "counted.json", "bobs.json")
+    team.env = {"GIT_AUTHOR_NAME": "Bob"}
+    team.by_hand("python", "-m", "kedro", "run")
+    team.forge.merged("idea", head(team.path, "idea@{1}"))
+    team.env = {"GIT_AUTHOR_NAME": "runner"}
+
+    assert "Bob made it" in team.promote().stdout
+    assert [file.name for file in own.glob("*.json")] == ["bobs.json"]
+
+
 def test_an_old_or_failing_job_loses_nothing(team):
     squash(team, "idea")
     edit(team.path / CODE, "* 3", "/ 0")

@@ -75,6 +75,8 @@ class Owners:
         if not self._tips:
             return {}
         trunks = self._refs(f"refs/heads/{self.trunk}", f"refs/remotes/*/{self.trunk}")
+        if not (trunks or self.is_checked_out):  # a job's checkout of the trunk
+            trunks = ["HEAD"]
         line = (
             self._lines("rev-list", "--first-parent", *trunks, "--") if trunks else []
         )

@@ -85,6 +85,15 @@ class Merges:
             return "it has results of work that was not merged"
         return None
 
+    def last_commit(self, merged: Merged) -> list[str]:
+        """By which a clean tells its copies from a namesake's; empty if unknown."""
+        tips = self._repository.tips().get(merged.name, set())
+        known = [merged.merge.head] if merged.merge else sorted(tips)[:1]
+        # Asked for its effect: it fetches the commit and its history.
+        for commit in known:
+            self._in_trunk(commit)
+        return known
+
     def _requests(
         self, forge: Forge, names: list[str], tips: dict[str, set[str]]
     ) -> dict[str, Merge | None]:

@@ -84,6 +84,20 @@ def awaits_promotion(project: Survey, name: str) -> bool:
     return merges.may_be_merged(name, project.built[name])
 
 
+def last_pushed(project: Survey, name: str) -> str | None:
+    """Of a deleted branch: the last commit that it built at, if the remote had that."""
+    repository = Repository(project.path)
+    for write in sorted(
+        project.built.get(name, []), key=lambda w: w.time, reverse=True
+    ):
+        commit = write.commit or ""
+        if repository.obtain(commit) and not repository.is_ancestor(
+            commit, repository.head
+        ):
+            return commit
+    return None
+
+
 def _require_trunk(project: Survey) -> str:
     if project.trunk is None:
         raise RefusedError("With trunk=None in settings.py, there is no trunk to fill.")
@@ -143,4 +157,5 @@ def _clean(kedro: Kedro, merges: Merges, promoted: list[Merged], yes: bool) -> N
                 "`kedro branch clean -b NAME` removes it.",
             )
         else:
-            kedro.run("branch", "clean", f"--branch={merged.name}", *options)
+            at = [f"--at={tip}" for tip in merges.last_commit(merged)]
+            kedro.run("branch", "clean", f"--branch={merged.name}", *at, *options)

@@ -174,11 +174,13 @@ def clean(
 
     if days is not None and not stale:
         raise SettingsError("--days goes with --stale.")
+    if last_at and not name:
+        raise SettingsError("--at goes with --branch.")
     with opened(env, params, directory) as project:
         inventory = project.inventory()
         if stale:
             age = STALE_DAYS if days is None else days
-            cleanings = Cleaning.of_stale(inventory, age, name, any_author)
+            cleanings = Cleaning.of_stale(inventory, age, name, any_author, last_at)
         else:
             cleanings = [Cleaning.of(inventory, name, only_built, any_author, last_at)]
             if not only_built and (strangers := cleanings[0].strangers()):

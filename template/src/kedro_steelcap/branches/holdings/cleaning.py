@@ -63,7 +63,12 @@ class Cleaning:
 
     @classmethod
     def of_stale(
-        cls, inventory: Inventory, days: int, only: str | None, any_author: bool
+        cls,
+        inventory: Inventory,
+        days: int,
+        only: str | None,
+        any_author: bool,
+        last_at: str | None,
     ) -> list[Cleaning]:
         stale = stale_branches(inventory, days, only)
         # Until then, it may be a colleague's branch that was never pushed.
@@ -75,6 +80,7 @@ class Cleaning:
                 data,
                 automatic=True,
                 any_author=any_author or (data.last_write or limit) <= limit,
+                last_at=last_at,
             )
             for data in stale
             if _ASIDE not in data.name
