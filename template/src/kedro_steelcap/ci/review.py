@@ -140,6 +140,7 @@ def _kedro_in(scratch: Scratch, project: Survey, **variables: str) -> Kedro:
 
 def _publish(text: str, report: Path) -> None:
     report.parent.mkdir(parents=True, exist_ok=True)
+    (report.parent / ".gitignore").write_bytes(b"*\n")
     report.write_bytes(text.encode())
     say("", *text.split("\n"), f"The report is in {report.parent}")
     summarise(text, "The report is too long for a summary. The artifact has it.")
