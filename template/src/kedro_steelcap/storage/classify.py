@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from kedro.io import DatasetError
@@ -14,6 +15,7 @@ from kedro_steelcap.storage.families import Family, Files
 from kedro_steelcap.storage.places import other_places
 from kedro_steelcap.storage.recipes import PATH_KEYS, Recipe
 from kedro_steelcap.storage.step_formats import FunctionDataset
+from kedro_steelcap.storage.table_files.dataset import plain_kind
 from kedro_steelcap.storage.tables import UnseenTables
 from kedro_steelcap.storage.verdicts import VERDICTS, verdict_name
 
@@ -39,6 +41,7 @@ def classify(
     """The entry's family, and any doubt that its saves go only where that says."""
     if recipe.kind is FunctionDataset:
         return Files(effect=effects.of_engine, confined=True), None
+    recipe = replace(recipe, kind=plain_kind(recipe))
     for ancestor in recipe.kind.__mro__:
         for given, family in registered.items():
             if is_named(ancestor, given):

@@ -14,6 +14,7 @@ from kedro.utils import load_obj
 from kedro_steelcap.errors import SettingsError, one_line
 from kedro_steelcap.storage.recipes import Recipe
 from kedro_steelcap.storage.step_layout import AUTO
+from kedro_steelcap.storage.table_files.dataset import FORMATS, TableFile
 
 Method = str | Callable[..., Any]
 
@@ -105,7 +106,12 @@ def recipe_for(
         defaults = _defaults(name.lower(), kind, data, PurePosixPath(path).name)
         for key, values in defaults.items():
             config[key] = values | settings.get(key, {})
-        return _of_type(kind, config)
+        plain = _of_type(kind, config)
+        return (
+            TableFile.instead_of(plain, data)
+            if plain.kind.__name__ in FORMATS
+            else plain
+        )
     if isinstance(name, type) or str(name).endswith("Dataset"):
         return _of_type(name, config)
     return Recipe(FunctionDataset, config | {"function": _function(name)})

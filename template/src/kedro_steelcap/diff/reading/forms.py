@@ -6,6 +6,7 @@ from typing import Literal
 
 from kedro_steelcap.storage.partitions import partition_recipe
 from kedro_steelcap.storage.recipes import Recipe
+from kedro_steelcap.storage.table_files.dataset import plain_kind
 from kedro_steelcap.storage.verdicts import verdict_name
 
 Form = Literal["table", "document", "bytes"]
@@ -43,7 +44,7 @@ _TABLE_FORMATS = {"avro", "csv", "delta", "excel", "feather", "fwf", "ipc", "jso
 
 def class_of(recipe: Recipe) -> str:
     """Empty for a user's class, even a subclass: its load may do anything."""
-    return verdict_name(recipe.kind) or ""
+    return verdict_name(plain_kind(recipe)) or ""
 
 
 def is_partitioned(recipe: Recipe) -> bool:

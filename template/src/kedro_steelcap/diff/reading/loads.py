@@ -13,12 +13,14 @@ from kedro_steelcap.diff.tables.table import Table, labels_in
 from kedro_steelcap.diff.tables.workspace import Workspace
 from kedro_steelcap.kedro_private import Dataset
 from kedro_steelcap.storage.recipes import Recipe
+from kedro_steelcap.storage.table_files.dataset import TableFile
 
 
 def load_tables(
     space: Workspace, recipe: Recipe, dataset: Dataset
 ) -> dict[str | None, Table]:
-    name = forms.class_of(recipe)
+    # A step's file is read whole, since a chunk cannot tell that 007 is text.
+    name = "" if recipe.kind is TableFile else forms.class_of(recipe)
     library = name.partition(".")[0]
     if library == "ibis":
         return {None: stack_batches(space, _ibis_batches(dataset.load()))}
