@@ -53,6 +53,9 @@ def test_keywords_reach_the_data_root_with_the_catalogs_credentials(
     step.save(FRAME, method=pd.DataFrame.to_csv, index=False)
     assert step.load().equals(FRAME)
     assert step.load(method=pd.read_csv).equals(FRAME)
+    codes = pd.DataFrame({"zip": ["00123", "NA"]})
+    step.save(codes)
+    assert step.load().equals(codes)
     assert "step_new" in project.cli("lineage")
     project.cli("branch", "clean")
     assert s3_server.objects(bucket, branches=True) == trunk
