@@ -17,7 +17,7 @@ os.environ["DO_NOT_TRACK"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 ROOT = Path(__file__).resolve().parent
-SOURCE = ["template/src/kedro_steelcap", "hooks", "tools", "dev.py", "noxfile.py"]
+SOURCE = ["template/vendor/kedro_steelcap", "hooks", "tools", "dev.py", "noxfile.py"]
 CORE_TESTS = ["tests/unit", "tests/integration"]
 
 # `tests` has the newest Kedro, so a newer Python needs only what reads code, starts

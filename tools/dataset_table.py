@@ -3,10 +3,10 @@
 from collections import defaultdict
 from pathlib import Path
 
-from kedro_steelcap.storage.families import Family, Files, Private, ReadOnly, Refused
-from kedro_steelcap.storage.partitions import Partitions
-from kedro_steelcap.storage.tables import Tables
-from kedro_steelcap.storage.verdicts import VERDICTS
+from kedro_steelcap.adapters.base import Family, Files, Private, ReadOnly, Refused
+from kedro_steelcap.adapters.known import VERDICTS
+from kedro_steelcap.adapters.partitions import Partitions
+from kedro_steelcap.adapters.tables import Tables
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "datasets.md"
 MARKER = "<!-- The rest is written by tools/dataset_table.py. -->\n"

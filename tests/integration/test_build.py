@@ -4,7 +4,7 @@ import shutil
 import pytest
 from kedro.io import DatasetError
 
-from kedro_steelcap.storage.local import LocalLocation
+from kedro_steelcap.store.files.local import LocalLocation
 from tests.support.project import custom, parts, text, tree
 
 NODES = """

@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from kedro_steelcap.errors import UnfinishedError
-from kedro_steelcap.storage.local import LocalLocation
+from kedro_steelcap.store.files.local import LocalLocation
 from tests.integration.test_build import ENTRIES, build, plan, project  # noqa: F401
 from tests.support.project import custom, opened, parts, text, tree
 

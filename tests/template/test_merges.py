@@ -8,8 +8,8 @@ import pytest
 
 from kedro_steelcap.ci.forges import current_forge
 from kedro_steelcap.ci.merges import Merged, Merges
-from kedro_steelcap.ci.repository import Repository
 from kedro_steelcap.ci.survey import Write
+from kedro_steelcap.git.repository import Repository
 
 from .forge import FORK, timestamp
 from .helpers import commit, git, run

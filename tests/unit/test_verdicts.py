@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from kedro.pipeline import node
 
+from kedro_steelcap.adapters.known import VERDICTS
 from kedro_steelcap.errors import RefusedError
-from kedro_steelcap.storage.verdicts import VERDICTS
 from tests.support.nodes import same
 from tests.support.project import custom, text
 from tools import dataset_table

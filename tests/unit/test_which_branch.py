@@ -10,11 +10,11 @@ from kedro.framework.session import KedroSession
 from kedro.pipeline import node
 
 from kedro_steelcap import Steelcap
-from kedro_steelcap.branches.ci import inspect_build
-from kedro_steelcap.branches.current import Branch, Reach, decide
-from kedro_steelcap.branches.git import Checkout
-from kedro_steelcap.branches.names import slug
 from kedro_steelcap.errors import RefusedError
+from kedro_steelcap.git.builds import inspect_build
+from kedro_steelcap.git.checkout import Checkout
+from kedro_steelcap.git.current import Branch, Reach, decide
+from kedro_steelcap.store.names import slug
 from tests.support.nodes import gives, shout
 from tests.support.project import custom, text, tree
 

@@ -1,1 +1,0 @@
-"""What is known about how stored data was made."""

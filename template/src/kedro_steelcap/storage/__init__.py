@@ -1,1 +1,0 @@
-"""How each family of datasets is stored: locate, copy, delete."""
