@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import click
-from kedro_steelcap.ci.survey import survey
+from kedro_steelcap.ci.facts import gather_facts
 from kedro_steelcap.ci.trunk import awaits_promotion, last_pushed
 
 PROJECT = Path(__file__).resolve().parents[1]
@@ -27,7 +27,7 @@ PROJECT = Path(__file__).resolve().parents[1]
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 def main(branch: str, unless_merged: bool, dryrun: bool, yes: bool) -> None:
     """Remove the data of branches that git has no more, here or on a remote."""
-    project = survey(PROJECT, with_branches=bool(branch))
+    project = gather_facts(PROJECT, with_branches=bool(branch))
     project.require_data_root()
     if unless_merged and awaits_promotion(project, branch):
         click.echo("Kept for the trunk's job to promote: the branch may be merged.")

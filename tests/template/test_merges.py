@@ -6,9 +6,9 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
+from kedro_steelcap.ci.facts import Write
 from kedro_steelcap.ci.forges import current_forge
 from kedro_steelcap.ci.merges import Merged, Merges
-from kedro_steelcap.ci.survey import Write
 from kedro_steelcap.git.repository import Repository
 
 from .forge import FORK, timestamp
