@@ -195,7 +195,7 @@ data_root:
     The data root must be a folder, or a bucket's URL that starts with s3://, gs://,
     abfs:// or abfss://. For another store, answer data and edit conf/base/globals.yml.
     {% elif not root
-      or root | regex_search('^([A-Za-z]:)?[./]*$|^([.]/)*(conf|scripts|src|tests|[.]git)(/|$)') %}
+      or root | regex_search('^([A-Za-z]:)?[./]*$|^([.]/)*(conf|scripts|src|tests|vendor|[.]git)(/|$)') %}
     The data root must be a folder for data alone, like data or /mnt/team/project.
     {% endif %}
 

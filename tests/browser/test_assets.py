@@ -17,7 +17,7 @@ def assert_wheel_holds_assets(project, folder):
     run(*build, cwd=project)
     (wheel,) = folder.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        for file in (REPOSITORY / "template/src" / ASSETS).iterdir():
+        for file in (REPOSITORY / "template/vendor" / ASSETS).iterdir():
             assert archive.read(f"{ASSETS}/{file.name}") == file.read_bytes()
 
 

@@ -6,12 +6,14 @@ import pytest
 
 from .forge import Forge
 from .helpers import (
+    REPOSITORY,
     Engines,
     Project,
     commit,
     create_venv,
     generate,
     git,
+    run,
     snapshot_template,
 )
 from .jobs import Team
@@ -27,6 +29,18 @@ def own_template(template, tmp_path):
     """A clone of the template that the test may change."""
     git(tmp_path, "clone", template, "template")
     return tmp_path / "template"
+
+
+@pytest.fixture
+def source(template, tmp_path):
+    """The template at release 0.2.0, with today's as FETCH_HEAD."""
+    released = "cf97a39"
+    if run("git", "cat-file", "-e", released, cwd=REPOSITORY, check=False).returncode:
+        pytest.skip("needs the repository's history")
+    git(tmp_path, "clone", "--no-checkout", "--no-tags", REPOSITORY, "source")
+    git(tmp_path / "source", "switch", "--create", "releases", released)
+    git(tmp_path / "source", "fetch", template)
+    return tmp_path / "source"
 
 
 @pytest.fixture(scope="session")

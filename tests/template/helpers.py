@@ -115,6 +115,11 @@ def edit(path, old, new):
     path.write_bytes(text.replace(old, new).encode())
 
 
+def own_code(project):
+    """Variables that put a clone's code before that of the installed project."""
+    return {"PYTHONPATH": f"{project / 'src'}{os.pathsep}{project / 'vendor'}"}
+
+
 class Engines:
     """Generates projects under `folder`. Each call returns (process, project)."""
 
@@ -161,7 +166,6 @@ class Project:
         self.programs = programs
 
     def run(self, program, *arguments, env=None, **options):
-        # A clone's own code goes before that of the project which was installed.
-        variables = {"PYTHONPATH": str(self.path / "src")} | (env or {})
+        variables = own_code(self.path) | (env or {})
         command = [self.programs / program, *arguments]
         return run(*command, cwd=self.path, env=variables, **options)

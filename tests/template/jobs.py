@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from .forge import FORK, OWN, timestamp
-from .helpers import Project, commit, edit, generate, git, run
+from .helpers import Project, commit, edit, generate, git, own_code, run
 
 CODE = "src/new_kedro_project/pipeline_registry.py"
 PIPELINE = """
@@ -139,7 +139,7 @@ class Team:
             }
         installed = {
             "PATH": f"{self.programs}{os.pathsep}{os.environ['PATH']}",
-            "PYTHONPATH": str(path / "src"),
+            **own_code(path),
         }
         env = self.env | self.forge.variables(self.ci) | own | installed | env
         lines = [line for line in self._lines(name) if "install.py" not in line]

@@ -38,6 +38,7 @@ BAD_ANSWERS = [
     ("data_root", "", "for data alone"),
     ("data_root", "/", "for data alone"),
     ("data_root", "src", "for data alone"),
+    ("data_root", "vendor", "for data alone"),
     ("data_root", "~/data", "in full"),
     ("data_root", "${oc.env:HOME}/data", "in full"),
     ("data_root", "/mnt/[a]", "in full"),
@@ -153,6 +154,9 @@ def test_git_ignores_a_data_root_inside_the_project(generate):
 def test_the_settings_wire_the_hook(generate, monkeypatch, answer):
     project = generate(python_package="moon", trunk_branch="1.0", ignore_types=answer)
     monkeypatch.setattr("kedro_steelcap.Steelcap", dict)
+    # The settings add to both.
+    monkeypatch.setattr("sys.path", list(sys.path))
+    monkeypatch.setenv("PYTHONPATH", "")
 
     settings = runpy.run_path(str(project / "src/moon/settings.py"))
 

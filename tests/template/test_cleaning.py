@@ -8,7 +8,7 @@ import shutil
 import pytest
 import yaml
 
-from .helpers import Project, commit, contents, generate, git, run
+from .helpers import Project, commit, contents, generate, git, own_code, run
 
 SCRIPT = "scripts/clean_branches.py"
 WORKFLOWS = {"github": ".github/workflows/clean.yml", "gitlab": ".gitlab-ci.yml"}
@@ -114,7 +114,7 @@ class Team:
             "CI": "true",
             "DELETED_BRANCH": deleted,
             "PATH": f"{self.programs}{os.pathsep}{os.environ['PATH']}",
-            "PYTHONPATH": str(self.job.path / "src"),
+            **own_code(self.job.path),
         }
         script = "\n".join(line for line in lines if "install.py" not in line)
         return run("bash", "-ec", script, cwd=self.job.path, env=env, check=check)

@@ -24,4 +24,4 @@ def test_an_image_gets_the_project_and_nothing_private(template, tmp_path):
     sent = {name.replace("\\", "/") for name in exclude_paths(str(path), rules)}
     assert sent.isdisjoint(PRIVATE)
     assert sent >= {"conf/base/catalog.yml", "conf/local/README.md", "README.md"}
-    assert "src/kedro_steelcap/hook.py" in sent
+    assert "vendor/kedro_steelcap/hook.py" in sent

@@ -66,7 +66,7 @@ def test_both_engines_write_the_same_bytes(engines, template, answers):
     kedro, by_kedro = engines.kedro(template, answers)
 
     assert contents(by_kedro) == contents(by_copier)
-    assert "src/kedro_steelcap/__init__.py" in contents(by_kedro)
+    assert "vendor/kedro_steelcap/__init__.py" in contents(by_kedro)
     first_step = f"git init -b {answers.get('trunk_branch', 'main')}\n"
     assert first_step in copier.stdout
     assert first_step in kedro.stdout
@@ -115,7 +115,7 @@ def test_kedro_new_asks_only_for_the_name(engines, template, tmp_path):
 @pytest.mark.parametrize("in_git", [True, False], ids=["checkout", "download"])
 def test_stray_files_never_reach_a_project(engines, own_template, in_git):
     strays = [
-        "src/kedro_steelcap/__pycache__/hook.cpython-311.pyc",
+        "vendor/kedro_steelcap/__pycache__/hook.cpython-311.pyc",
         ".ruff_cache/CACHEDIR.TAG",
         "conf/local/credentials.yml",
         ".DS_Store",
@@ -157,7 +157,7 @@ def test_an_update_keeps_the_users_edits(engines, own_template, engine):
     (project / "data/01_raw/reviews.csv").write_bytes(b"the team's own\n")
     commit(project)
     edit(own_template / "template/pyproject.toml.jinja", "pytest>=8", "pytest>=8.1")
-    (own_template / "template/src/kedro_steelcap/added.py").write_bytes(b"NEW = 1\n")
+    (own_template / "template/vendor/kedro_steelcap/added.py").write_bytes(b"NEW = 1\n")
     commit(own_template)
 
     engines.run_copier("update", "--defaults", cwd=project)
@@ -165,20 +165,14 @@ def test_an_update_keeps_the_users_edits(engines, own_template, engine):
     assert git(project, "status", "--short").splitlines() == [
         " M .copier-answers.yml",
         " M pyproject.toml",
-        "?? src/kedro_steelcap/added.py",
+        "?? vendor/kedro_steelcap/added.py",
     ]
     pyproject = (project / "pyproject.toml").read_bytes()
     assert b'version = "2.0.0"' in pyproject
     assert b"pytest>=8.1" in pyproject
 
 
-def test_an_update_from_0_2_0_never_touches_the_data(engines, template, tmp_path):
-    released = "cf97a39"
-    if run("git", "cat-file", "-e", released, cwd=REPOSITORY, check=False).returncode:
-        pytest.skip("needs the repository's history")
-    git(tmp_path, "clone", "--no-checkout", "--no-tags", REPOSITORY, "source")
-    source = tmp_path / "source"
-    git(source, "switch", "--create", "releases", released)
+def test_an_update_from_0_2_0_never_touches_the_data(engines, source):
     _, project = engines.copier(source)
     edit(project / ".gitignore", "!/data/01_raw/reviews.csv\n", "")
     (project / "data/01_raw/reviews.csv").write_bytes(b"the only copy\n")
@@ -186,7 +180,6 @@ def test_an_update_from_0_2_0_never_touches_the_data(engines, template, tmp_path
     (project / "data/01_raw/companies.csv").unlink()
     commit(project)
     before = contents(project / "data")
-    git(source, "fetch", template)
     git(source, "read-tree", "-u", "--reset", "FETCH_HEAD")
     (source / "template/data/01_raw/new.csv").write_bytes(b"a new sample\n")
     commit(source)
@@ -194,8 +187,9 @@ def test_an_update_from_0_2_0_never_touches_the_data(engines, template, tmp_path
     engines.run_copier("update", "--defaults", cwd=project)
 
     assert contents(project / "data") == before
-    tooling = "src/kedro_steelcap"
+    tooling = "vendor/kedro_steelcap"
     assert contents(project / tooling) == contents(source / "template" / tooling)
+    assert [path.name for path in project.glob("src/*")] == ["new_kedro_project"]
 
 
 def test_copying_again_keeps_the_data_too(engines, template):

@@ -5,7 +5,7 @@ import sys
 
 import nbformat
 
-from .helpers import commit, contents, git, run
+from .helpers import commit, contents, git, own_code, run
 
 NOTEBOOK = "notebooks/fix_a_failure.ipynb"
 
@@ -22,7 +22,7 @@ def test_it_finds_and_fixes_a_failure_and_writes_nothing(template, engines, tmp_
 
     execute = [sys.executable, "-m", "jupyter", "execute", NOTEBOOK]
     variables = {
-        "PYTHONPATH": str(path / "src"),
+        **own_code(path),
         "IPYTHONDIR": str(tmp_path / "ipython"),
     }
     run(*execute, f"--output={tmp_path / 'done'}", cwd=path, env=variables)

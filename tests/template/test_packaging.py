@@ -33,7 +33,12 @@ def test_the_wheel_and_its_configuration_run_in_a_new_environment(
 
 def test_the_usual_ignore_rules_drop_none_of_the_tooling(template, tmp_path):
     project = generate(template, tmp_path / "project", example="none")
-    tooling = {f"kedro_steelcap/{n}" for n in contents(project / "src/kedro_steelcap")}
+    tooling = set(contents(project / "vendor"))
+    (project / "vendor/kedro_steelcap/__pycache__").mkdir()
+    (project / "vendor/kedro_steelcap/__pycache__/hook.pyc").touch()
+    (tmp_path / "global").write_text("vendor\nvendor/\n")
+    git(project, "init")
+    git(project, "config", "core.excludesFile", tmp_path / "global")
     with (project / ".gitignore").open("a") as file:
         file.write("build/\ndist/\nenv/\nlib/\nlogs/\nparts/\ntarget/\nvar/\n")
     commit(project)
@@ -41,6 +46,6 @@ def test_the_usual_ignore_rules_drop_none_of_the_tooling(template, tmp_path):
     run(sys.executable, "-m", "uv", "build", "--wheel", cwd=project)
 
     assert "kedro_steelcap/hook.py" in tooling
-    assert tooling <= set(git(project / "src", "ls-files").splitlines())
+    assert tooling == set(git(project / "vendor", "ls-files").splitlines())
     with zipfile.ZipFile(next(project.glob("dist/*.whl"))) as wheel:
-        assert tooling <= set(wheel.namelist())
+        assert tooling == {n for n in wheel.namelist() if n.startswith("kedro_steel")}

@@ -225,6 +225,9 @@ def test_by_hand_only_the_remotes_trunk_is_built(team):
     (team.path / "scripts/lint.py").write_text("")
     assert "scripts/lint.py is not committed" in refusal()
     git(team.path, "restore", "scripts")
+    (team.path / "vendor/new.txt").touch()
+    assert "vendor/new.txt is not committed" in refusal()
+    (team.path / "vendor/new.txt").unlink()
 
     # A promotion that fails holds up neither the build nor another branch.
     done = team.by_hand(*SCRIPT, "--branch=main", "--branch=idea", check=False)
