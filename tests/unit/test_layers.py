@@ -1,0 +1,57 @@
+"""The tooling's structure: what may import what, and one class to a name."""
+
+import ast
+import graphlib
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import kedro_steelcap
+
+ROOT = Path(kedro_steelcap.__file__).parent
+CORE = {"adapters", "catalog", "code", "git", "planning", "store"}
+FEATURES = {"ci", "cli", "debug", "diff", "lineage", "steps"}
+
+
+@pytest.fixture(scope="module")
+def trees():
+    return {
+        file.relative_to(ROOT).with_suffix("").parts: ast.parse(file.read_bytes())
+        for file in ROOT.rglob("*.py")
+    }
+
+
+@pytest.fixture(scope="module")
+def imports(trees):
+    """By package, with the imports inside functions."""
+    found = {}
+    for (package, *_), tree in trees.items():
+        for node in ast.walk(tree):
+            for alias in (
+                node.names if isinstance(node, ast.Import | ast.ImportFrom) else ()
+            ):
+                name = f"{getattr(node, 'module', '')}.{alias.name}".strip(".")
+                top, _, rest = name.partition(".")
+                if top == "kedro_steelcap":
+                    found.setdefault(package, set()).add(rest.partition(".")[0])
+    return {package: used - {package} for package, used in found.items()}
+
+
+def test_the_core_imports_no_feature(imports):
+    assert {(p, used) for p in CORE for used in imports[p] & FEATURES} == set()
+
+
+def test_the_features_form_no_circle_and_none_imports_the_commands(imports):
+    graphlib.TopologicalSorter({p: imports[p] & FEATURES for p in FEATURES}).prepare()
+    assert [package for package, used in imports.items() if "cli" in used] == []
+
+
+def test_a_name_means_one_class(trees):
+    names = Counter(
+        node.name
+        for tree in trees.values()
+        for node in tree.body
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+    )
+    assert [name for name, times in names.items() if times > 1] == []
