@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 
@@ -21,6 +22,15 @@ os.environ.update(
     GIT_COMMITTER_NAME="Test",
     GIT_COMMITTER_EMAIL="test@example.com",
 )
+
+
+@pytest.fixture(autouse=True)
+def _collect_garbage():
+    """What a test leaves open then fails that test, and never a later one."""
+    yield
+    gc.collect()
+    # Later collections skip what survived, which also keeps them quick.
+    gc.freeze()
 
 
 @pytest.fixture

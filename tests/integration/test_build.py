@@ -327,7 +327,8 @@ def test_a_missing_input_fails_as_in_a_run(project):
 
 
 def test_recording_imports_nothing_before_its_time(project):
-    project.write("src/demo/late.py", 'TABLE = open("data/table.txt").read()')
+    late = 'with open("data/table.txt") as file:\n    TABLE = file.read()'
+    project.write("src/demo/late.py", late)
     project.edit(
         "src/demo/nodes.py",
         "return model.describe()",

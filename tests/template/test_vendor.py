@@ -85,6 +85,8 @@ def test_an_installed_0_2_0_project_is_updated_and_reviewed(engines, source, tmp
     install = ("pip", "install", "--python", tmp_path / "venv", "--editable", path)
     run(sys.executable, "-m", "uv", *install, cwd=path)
     edit(path / CODE, "* 2", "* 3")
+    # The review must not count on the lines with which the settings find the tooling.
+    edit((path / CODE).with_name("settings.py"), '/ "vendor"', '/ "nowhere"')
     done = project.run("python", "scripts/review_data.py", env=plain)
 
     base, _, branch, _ = toolings(done)
