@@ -46,6 +46,8 @@ def fails(project, *cells, more=""):
 
 
 @pytest.mark.parametrize("runner", [None, ThreadRunner, ParallelRunner])
+# jupyter_core makes an event loop, with its sockets, in each thread and closes none.
+@pytest.mark.filterwarnings("ignore:unclosed (event loop|<socket):ResourceWarning")
 def test_one_notebook_serves_twice_and_in_a_namespace(project, runner, monkeypatch):
     monkeypatch.setenv("KEDRO_MP_CONTEXT", "spawn")
     project.write("data/es.raw.txt", "crudo")
