@@ -3,16 +3,18 @@
 from collections import defaultdict
 from pathlib import Path
 
-from kedro_steelcap.adapters.base import Family, Files, Private, ReadOnly, Refused
-from kedro_steelcap.adapters.known import VERDICTS
+from kedro_steelcap.adapters.base import Adapter, Private
+from kedro_steelcap.adapters.files import Files
+from kedro_steelcap.adapters.known import FAMILIES
 from kedro_steelcap.adapters.partitions import Partitions
+from kedro_steelcap.adapters.refused import ReadOnly, Refused
 from kedro_steelcap.adapters.tables import Tables
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "datasets.md"
 MARKER = "<!-- The rest is written by tools/dataset_table.py. -->\n"
 
 
-def verdict(family: Family) -> tuple[str, str]:
+def verdict(family: Adapter) -> tuple[str, str]:
     """What a branch can do with the family, and how or why."""
     if isinstance(family, Partitions):
         return "isolated", "Its partitions lie over the trunk's."
@@ -33,7 +35,7 @@ def verdict(family: Family) -> tuple[str, str]:
 def table() -> str:
     """One row for each verdict and reason."""
     rows = defaultdict(list)
-    for name, family in sorted(VERDICTS.items()):
+    for name, family in sorted(FAMILIES.items()):
         rows[verdict(family)].append(f"`{name}`")
     lines = ["| Verdict | On a branch | Classes |", "|---|---|---|"]
     lines += [f"| {v} | {how} | {', '.join(rows[v, how])} |" for v, how in sorted(rows)]

@@ -213,7 +213,7 @@ def test_an_edit_to_a_pickled_class_reaches_whoever_loads_it(project):
         (lambda p: p.save("copy", "more"), "`copy` has no record of how it was made"),
         (
             lambda p: p.edit(
-                "data/out/_lineage/copy.txt.json", '"finished"', '"unfinished"'
+                "data/_lineage/out/copy.txt.json", '"finished"', '"unfinished"'
             ),
             "`copy` is unfinished",
         ),

@@ -8,7 +8,6 @@ from click.testing import CliRunner
 
 from kedro_steelcap.cli import commands
 from kedro_steelcap.diff.reading.arrow import BATCH_ROWS
-from tests.support.nodes import yields
 from tests.support.project import csv, custom, parts, text, tree
 
 OLD = pd.DataFrame({"id": [1, 2, 3], "city": ["Łódź", "Oslo", "Bern"]})
@@ -371,8 +370,7 @@ def test_the_exit_code_tells_differences_from_errors(project):
 
 
 def test_an_unfinished_copy_is_an_error_for_that_dataset_alone(project):
-    with pytest.raises(ValueError, match="midway"):
-        project.run(yields([NEW, ValueError("midway")], "a"))
+    project.edit("data/_branches/dev/_lineage/a.csv.json", '"finished"', '"unfinished"')
     found = diff(project, fails=True)
     assert "half-written" in found["a"]["error"]
     assert (found["a"]["tables"], found["d"]["state"]) == ([], "added")

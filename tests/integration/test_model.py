@@ -3,18 +3,19 @@
 import shutil
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     invariant,
-    precondition,
     rule,
     run_state_machine_as_test,
 )
 from kedro.io import DatasetError
+from kedro.pipeline import node
 
 from kedro_steelcap.errors import UnfinishedError
+from tests.support.nodes import gives
 from tests.support.project import custom, opened, parts, tree
 
 PLAIN = "tests.support.datasets.Plain"
@@ -26,9 +27,8 @@ ENTRIES = {
     "inner": custom("Plain", filepath="data/p/a.txt"),
 }
 BRANCHES = ["main", "feature/x", "feature-x", "Feature-X"]
-# A failed save of one of these leaves the others unreadable too.
-TOGETHER = {"parts": {"parts", "inner"}, "inner": {"parts", "inner"}}
 names = st.sampled_from(sorted(ENTRIES))
+keys = st.sampled_from("abc")
 
 
 class Store(RuleBasedStateMachine):
@@ -37,7 +37,6 @@ class Store(RuleBasedStateMachine):
         shutil.rmtree(project.data, ignore_errors=True)
         self.project, self.monkeypatch = project, monkeypatch
         self.values = {branch: {} for branch in BRANCHES}
-        self.broken = {branch: set() for branch in BRANCHES}
         self.counter = 0
         self.switch("main")
         for name in ENTRIES:
@@ -49,38 +48,73 @@ class Store(RuleBasedStateMachine):
         self.monkeypatch.setenv("STEELCAP_BRANCH", branch)
         self.catalog = self.project.catalog()
 
-    @rule(name=names, key=st.sampled_from("abc"))
+    @rule(name=names, key=keys)
     def save(self, name, key):
         self.counter += 1
         value = f"<{self.counter}>"
         self.renew(name)
         self.catalog.save(name, {key: value} if name == "parts" else value)
+        self.expect(name, key, value)
+
+    def expect(self, name, key, value):
         own = self.values[self.branch]
         if name == "log":
             own["log"] = self.seen("log", "") + value
         else:
             own[{"parts": key, "inner": "a"}.get(name, name)] = value
-        self.broken[self.branch].discard(name)
-        if name == "inner":
-            self.broken[self.branch].discard("parts")
         if self.branch == "main":
             self.trunk = tree(self.project.data)
 
-    @precondition(lambda self: self.branch != "main")
-    @rule(name=names, key=st.sampled_from("abc"))
+    @rule(name=names, key=keys)
     def fail(self, name, key):
         self.renew(name)
         with pytest.raises(DatasetError, match="broke"):
             self.catalog.save(name, {key: "half!"} if name == "parts" else "half!")
-        if name == "inner":
-            self.broken[self.branch].discard("parts")
-        if name != "model":
-            self.broken[self.branch].add(name)
+        if (
+            name == "model" and self.branch == "main"
+        ):  # which leaves a version unfinished
+            self.trunk = tree(self.project.data)
+
+    @rule(pair=st.permutations(["file", "log", "inner"]))
+    def fail_at_a_second_output(self, pair):
+        with pytest.raises(DatasetError, match="broke"):
+            self.project.run(gives(("whole", "half!"), pair[:2]))
+
+    @rule(
+        name=st.sampled_from(["file", "parts", "inner"]),
+        key=keys,
+        other=keys,
+        cleans=st.booleans(),
+    )
+    def overlap(self, name, key, other, cleans):
+        """Something else comes between a run's save and its load."""
+        cleans = cleans and self.branch != "main"
+        self.counter += 1
+        value = f"<{self.counter}>"
+
+        def between(_):
+            self.expect(name, key, value)
+            self.clean(self.branch) if cleans else self.save(name, other)
+            return "done"
+
+        def read(data, _):
+            return data[key]() if name == "parts" else data
+
+        steps = (
+            gives(({key: value} if name == "parts" else value, "go"), [name, "go"]),
+            node(between, "go", "then"),
+            node(read, [name, "then"], "seen"),
+        )
+        if name == "parts" and key != other and not cleans:
+            assert self.project.run(*steps)["seen"].load() == value
+        else:
+            with pytest.raises(UnfinishedError, match="Something else has saved"):
+                self.project.run(*steps)
 
     @rule(branch=st.sampled_from(BRANCHES[1:]))
     def clean(self, branch):
         self.project.cli("branch", "clean", "-b", branch)
-        self.values[branch], self.broken[branch] = {}, set()
+        self.values[branch] = {}
         self.catalog.release("model")
 
     def renew(self, name):
@@ -95,10 +129,7 @@ class Store(RuleBasedStateMachine):
     def each_load_gives_the_branchs_or_else_the_trunks(self):
         catalog = self.catalog
         for name in ENTRIES:
-            if self.broken[self.branch] & TOGETHER.get(name, {name}):
-                with pytest.raises(UnfinishedError):
-                    catalog.load(name)
-            elif name == "parts":
+            if name == "parts":
                 expected = {key: self.seen(key) for key in "abc" if self.seen(key)}
                 assert opened(catalog.load(name)) == expected
             else:
@@ -110,13 +141,15 @@ class Store(RuleBasedStateMachine):
 
 
 @pytest.mark.slow
-def test_the_promises_hold(make_project, monkeypatch):
+@pytest.mark.parametrize("start", range(3))
+def test_the_promises_hold(make_project, monkeypatch, start):
     project = make_project(ENTRIES)
     seeded = settings(
-        derandomize=True,
-        max_examples=20,
-        stateful_step_count=25,
+        database=None,
+        max_examples=14,
+        stateful_step_count=20,
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(lambda: Store(project, monkeypatch), settings=seeded)
+    machine = seed(start)(lambda: Store(project, monkeypatch))
+    run_state_machine_as_test(machine, settings=seeded)

@@ -5,7 +5,6 @@ import stat
 
 import pytest
 
-from kedro_steelcap.errors import UnfinishedError
 from kedro_steelcap.store.files.local import LocalLocation
 from tests.integration.test_build import ENTRIES, build, plan, project  # noqa: F401
 from tests.support.project import custom, opened, parts, text, tree
@@ -415,20 +414,19 @@ def test_a_private_file_stays_private(make_project):
     assert stat.S_IMODE((project.data / "x.txt").stat().st_mode) == 0o600
 
 
-def test_a_save_on_the_branch_during_the_copy_leaves_it_unfinished(
+def test_a_save_on_the_branch_during_the_copy_leaves_the_trunk_as_it_was(
     make_project, monkeypatch
 ):
     project = merged(make_project, {"x": text("data/x.txt")}, gives("0"), gives("1"))
-    copy = LocalLocation._copy_file
+    copy = LocalLocation._copy_to
 
     def interfere(source, target):
         project.write("data/_branches/dev/x.txt", "experiment")
         copy(source, target)
 
-    monkeypatch.setattr(LocalLocation, "_copy_file", interfere)
+    monkeypatch.setattr(LocalLocation, "_copy_to", interfere)
     assert "during its promotion" in project.cli("branch", "promote", "dev", fails=True)
-    with pytest.raises(UnfinishedError):
-        project.load("x")
+    assert project.load("x") == "0"
 
 
 DYING = """
@@ -444,11 +442,9 @@ if "LAST" in os.environ:
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL")
-@pytest.mark.parametrize("last", [2, 5, 9])
+@pytest.mark.parametrize("last", [2, 6, 9, 12])
 @pytest.mark.slow
-def test_a_killed_promotion_shows_nothing_half_written_and_is_completed(
-    make_project, last
-):
+def test_a_killed_promotion_shows_all_old_or_all_new(make_project, last):
     entries = {
         "p": parts("data/p"),
         "v": text("data/v.txt", versioned=True),
@@ -466,9 +462,9 @@ def test_a_killed_promotion_shows_nothing_half_written_and_is_completed(
     def load(name):
         return opened(project.load(name)) if name == "p" else project.load(name)
 
-    for name, *whole in zip("pvx", old, new, strict=True):
-        assert project.status()[name] == "error" or load(name) in whole
-    assert promote(project) == ({*"pvx"}, {})
+    assert tuple(map(load, "pvx")) in (old, new)
+    promote(project)
+    project.cli("build")
     assert tuple(map(load, "pvx")) == new
     assert plan(project) == {}
     assert sorted(os.listdir(project.data / "p")) == ["a.txt", "b.txt"]

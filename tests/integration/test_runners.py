@@ -54,7 +54,7 @@ def test_each_runner_keeps_branches_apart(make_project, runner):
     assert project.load("final.out") == "RAW+DEV+DEV"
     project.switch("partial")
     project.run(*nodes("unused"), runner=runner(), node_names=["last"])
-    assert project.read("data/out/_branches/partial/final.txt") == "RAW+MAIN+MAIN"
+    assert project.read("data/_branches/partial/out/final.txt") == "RAW+MAIN+MAIN"
     assert tree(project.data) == trunk
 
 
@@ -66,7 +66,7 @@ def test_generators_finish_only_at_their_end(make_project, runner):
     project.switch("dev")
     with pytest.raises(ValueError, match="midway"):
         project.run(yields(["a", ValueError("midway")], "log"), runner=runner())
-    assert project.status()["log"] == "error"
+    assert project.status()["log"] == "missing"
     project.run(yields(["a", "b"], "log"), node(shout, "log", "a"), runner=runner())
     assert project.load("a") == "AB"
 

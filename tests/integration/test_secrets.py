@@ -79,8 +79,8 @@ def test_a_killed_step_leaves_no_secret_and_a_later_run_clears_up(project, tmp_p
 
     assert holding(temporary, PASSWORD, TOKEN, "partition") == []
     assert holding(project.path, PASSWORD, TOKEN) == []
-    [left] = temporary.iterdir()
-    assert os.name == "nt" or left.stat().st_mode & 0o777 == 0o700
+    modes = {left.stat().st_mode & 0o777 for left in temporary.iterdir()}
+    assert os.name == "nt" or modes == {0o700}
     project.write("n.ipynb", notebook(OPENING, work))
     project.kedro(*run, env=env)
     assert project.load("out") == f"partition{TOKEN}"

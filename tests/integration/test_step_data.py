@@ -6,13 +6,13 @@ from kedro.io import DataCatalog, DatasetError
 from kedro.pipeline import node
 
 from kedro_steelcap import StepDataset, step
-from kedro_steelcap.errors import SteelcapError, UnfinishedError
+from kedro_steelcap.errors import SteelcapError
 from tests.integration.test_build import plan
 from tests.integration.test_notebook_steps import by_hand
 from tests.integration.test_promote import gives, merged, promote
 from tests.support.nodes import yields
 from tests.support.notebooks import OPENING, notebook, set_steps
-from tests.support.project import parts, text, tree
+from tests.support.project import opened, parts, text, tree
 
 FRAME = pd.DataFrame({"name": ["é", "b"], "n": [1, 2]})
 RAW = "data/fr/step_raw"
@@ -100,8 +100,7 @@ def test_a_half_written_version_is_never_read(project, branch):
         with pytest.raises(RuntimeError):
             project.run(yields(["half", RuntimeError()], name))
     assert project.load("x") == "10"
-    with pytest.raises(UnfinishedError):
-        project.load("nine")
+    assert project.load("nine") == "9"
 
 
 def test_it_opens_what_stdflow_wrote(anywhere):
@@ -154,11 +153,11 @@ def test_it_can_be_cached(anywhere):
     assert anywhere.load("x") == "new"
 
 
-def test_a_branch_does_not_save_where_a_folders_entry_would_miss_it(project):
+def test_a_folders_entry_sees_the_branchs_new_version(project):
     project.set_catalog({"x": entry(), "all": parts(RAW)})
     project.switch("dev")
-    with pytest.raises(SteelcapError, match="would not see its copies"):
-        project.save("x", "mine")
+    project.save("x", "mine")
+    assert "mine" in opened(project.load("all")).values()
 
 
 def test_a_method_is_a_name_a_type_or_a_function(anywhere):
@@ -225,8 +224,7 @@ def test_an_entry_of_another_type_in_a_version_is_not_gone_round(project):
     project.switch("dev")
     project.save("ten", "mine")
     by_hand(project)
-    with pytest.raises(SteelcapError, match="entry of another type"):
-        step.load(attrs="fr", step="raw")
+    assert step.load(attrs="fr", step="raw") == "mine"
 
 
 def test_the_suffix_layout_has_no_place_for_a_copy(project):
@@ -284,7 +282,7 @@ def test_it_is_built_compared_and_promoted_like_any_file(make_project):
     assert promote(project, "--dryrun") == promote(project) == ({"x", "y"}, {})
     project.cli("branch", "clean", "-b", "dev")
     assert (project.load("y"), plan(project)) == ("B", {})
-    [_, record] = sorted(project.data.glob("fr/step_out/_lineage/v_*/x.txt.json"))
+    [_, record] = sorted(project.data.glob("_lineage/fr/step_out/v_*/x.txt.json"))
     assert json.loads(record.read_bytes())["promoted"]["branch"] == "dev"
 
 
@@ -293,3 +291,11 @@ def test_one_made_in_code_needs_no_project(tmp_path):
     assert not dataset.exists()
     dataset.save(FRAME)
     assert dataset.load().equals(FRAME)
+
+
+def test_the_files_of_one_node_share_a_version(make_project):
+    project = make_project({name: entry(file_name=f"{name}.txt") for name in "ab"})
+    project.set_nodes(gives(("a", "b"), ["a", "b"]))
+    project.run_registered()
+    [version] = project.data.glob("fr/step_raw/v_*")
+    assert tree(version) == {"a.txt": b"a", "b.txt": b"b"}

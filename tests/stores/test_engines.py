@@ -6,7 +6,6 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from kedro_steelcap.errors import UnfinishedError
 from tests.support.nodes import yields
 from tests.support.project import csv, parts, tree
 
@@ -85,8 +84,7 @@ def test_a_failed_delta_append_is_undone(make_project):
     project.save("t", frame(2))
     with pytest.raises(ValueError, match="midway"):
         project.run(yields([frame(3), ValueError("midway")], "t"))
-    with pytest.raises(UnfinishedError):
-        project.load("t")
+    assert numbers(project.load("t")) == [1, 2]
     project.run(yields([frame(3), frame(4)], "t"))
     assert numbers(project.load("t")) == [1, 2, 3, 4]
 

@@ -2,7 +2,7 @@ import ibis
 import pytest
 from kedro.pipeline import node
 
-from kedro_steelcap.errors import RefusedError, UnfinishedError
+from kedro_steelcap.errors import RefusedError
 from tests.support.nodes import gives, yields
 
 
@@ -91,8 +91,7 @@ def test_an_append_starts_from_the_trunk_and_recovers(make_project, entry, datab
     project.save("log", rows(2))
     with pytest.raises(ValueError, match="midway"):
         project.run(yields([rows(3), ValueError("midway")], "log"))
-    with pytest.raises(UnfinishedError):
-        project.load("log")
+    assert values(project, "log") == [1, 2]
     project.save("log", rows(4))
 
     assert values(project, "log") == [1, 2, 4]

@@ -1,7 +1,6 @@
 import pandas as pd
 import pytest
 
-from kedro_steelcap.errors import UnfinishedError
 from tests.integration.test_build import plan
 from tests.integration.test_promote import gives, leave, promote
 from tests.stores.test_s3 import denying, make_clone  # noqa: F401
@@ -45,12 +44,13 @@ def test_a_bucket_copies_by_itself(make_clone, s3_server, bucket):
 
 def test_a_store_that_fails_midway(make_clone, denying):
     project = tried(make_clone(), nodes("old"), nodes("new"))
-    denying.denies = lambda method, target: method == "PUT" and "p/new.txt" in target
+    denying.denies = lambda method, target: (
+        method == "PUT" and "_lineage" not in target and "p/new.txt" in target
+    )
     assert "Could not copy" in project.cli("branch", "promote", "dev", fails=True)
-    with pytest.raises(UnfinishedError):
-        project.load("p")
+    assert (project.load("odd"), opened(project.load("p"))["new"]) == ("new", "new")
     denying.denies = lambda method, target: False
-    assert promote(project)[1] == {}
+    assert promote(project)[0] == {"model", "out", "a"}
     assert opened(project.load("p")) == {"a": "new", "new": "new", "old": "old"}
     assert plan(project) == {}
 

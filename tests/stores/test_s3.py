@@ -9,7 +9,6 @@ from kedro_steelcap.errors import (
     RecordError,
     SettingsError,
     StoreError,
-    UnfinishedError,
 )
 from tests.support.nodes import gives, join, same, shout, yields
 from tests.support.project import csv, opened, parts, text
@@ -123,21 +122,17 @@ def test_a_copy_that_cannot_be_checked_is_an_error(make_clone, denying, name):
         project.catalog().exists(name)
 
 
-def test_a_denied_write_is_unfinished_until_the_next_run(make_clone, denying, bucket):
+@pytest.mark.parametrize("name", ["a", "p"])
+def test_a_denied_write_changes_nothing(make_clone, denying, bucket, name):
     project = make_clone()
-    project.save("a", "trunk")
-    trunk = denying.objects(bucket)
-    project.switch("dev")
-    denying.denies = lambda method, target: method == "PUT" and "dev/a.txt" in target
+    project.save(name, {"a": "trunk"} if name == "p" else "trunk")
+    before = denying.objects(bucket, branches=True)
+    denying.denies = lambda method, target: (
+        method == "PUT" and "_lineage" not in target and "/a.txt" in target
+    )
     with pytest.raises(DatasetError, match="Denied"):
-        project.run(gives("dev", "a"))
-    denying.denies = lambda method, target: False
-
-    with pytest.raises(UnfinishedError):
-        project.load("a")
-    project.run(gives("dev", "a"))
-    assert project.load("a") == "dev"
-    assert denying.objects(bucket) == trunk
+        project.run(gives({"a": "new"} if name == "p" else "new", name))
+    assert denying.objects(bucket, branches=True) == before
 
 
 def test_a_server_that_goes_away_midway(make_clone, monkeypatch):
@@ -158,8 +153,7 @@ def test_a_server_that_goes_away_midway(make_clone, monkeypatch):
             project.load("log")
         server.start()
 
-        with pytest.raises(UnfinishedError):
-            project.load("log")
+        assert project.load("log") == "trunk "
         project.run(yields(["a"], "log"))
         assert project.load("log") == "trunk a"
         assert server.objects(bucket)["02/log.txt"] == b"trunk "
@@ -167,7 +161,7 @@ def test_a_server_that_goes_away_midway(make_clone, monkeypatch):
 
 def test_an_empty_record_is_damaged(make_clone, s3_server, bucket):
     project = make_clone()
-    s3_server.put(f"{bucket}/02/_branches/dev/_lineage/a.txt.json", b"")
+    s3_server.put(f"{bucket}/_branches/dev/_lineage/02/a.txt.json", b"")
     project.switch("dev")
     with pytest.raises(RecordError, match="damaged"):
         project.load("a")
@@ -182,6 +176,7 @@ def test_a_whole_bucket_cannot_be_an_entry_around_others(make_clone, bucket):
 
 def test_a_plan_downloads_no_object_and_sees_changes(make_clone, s3_server, bucket):
     mine, theirs = make_clone("mine"), make_clone("theirs")
+    theirs.git("pull", "--quiet", "--rebase", str(mine.path), "main")
     for clone in (mine, theirs):
         clone.set_nodes(
             'node(nodes.shout, "raw", "model"), node(nodes.same, "model", "out")'
@@ -202,7 +197,7 @@ def test_a_plan_downloads_no_object_and_sees_changes(make_clone, s3_server, buck
     assert mine.load("out") == "RAW"
 
 
-def test_two_writers_at_once_leave_an_object_untrusted(make_clone, s3_server):
+def test_of_two_writers_at_once_the_later_counts(make_clone, s3_server):
     project = make_clone()
     mine, theirs = project.catalog(), project.catalog()
 
@@ -210,10 +205,8 @@ def test_two_writers_at_once_leave_an_object_untrusted(make_clone, s3_server):
         yield "mine"
         theirs.save("a", "theirs")
 
-    with pytest.raises(UnfinishedError, match="Something else wrote"):
-        project.run(node(chunks, None, "a"))
-    with pytest.raises(UnfinishedError):
-        mine.load("a")
+    project.run(node(chunks, None, "a"))
+    assert mine.load("a") == "mine"
 
 
 class TestRequests:
@@ -251,6 +244,7 @@ class TestRequests:
         catalog = project.catalog()
         # A run writes the branch's index once, before its first node.
         if branch != "main":
-            catalog.steelcap.index.add(branch, [catalog.overlay(name).index_entry()])
+            entry = catalog.overlay(name).entry
+            entry.places.index.add(branch, [entry.adapter.place(entry).trunk.hint])
         assert count(catalog.save, name, data) <= count(plain().save, name, data) + 4
         assert count(project.load, name) <= count(plain().load, name) + 4

@@ -1,7 +1,7 @@
 import pytest
 from kedro.io import DatasetError
 
-from kedro_steelcap.errors import RefusedError, UnfinishedError
+from kedro_steelcap.errors import RefusedError
 from tests.support.nodes import gives
 from tests.support.project import tree
 
@@ -68,13 +68,12 @@ def test_dynamic_overwrite_set_on_the_session(make_project, rows, spark):
     assert content(project) == [("a", 1), ("b", 3)]
 
 
-def test_a_job_that_fails_is_unfinished_until_rerun(make_project, rows):
-    project = make_project({"t": entry()})
-    project.switch("dev")
+def test_a_job_that_fails_changes_nothing(make_project, rows):
+    project = make_project({"t": entry(save_args={"mode": "overwrite"})})
+    project.save("t", rows(a=1))
     with pytest.raises(DatasetError):
         project.save("t", rows(a=1).selectExpr("k", "raise_error(k)::int AS n"))
-    with pytest.raises(UnfinishedError):
-        project.load("t")
+    assert content(project) == [("a", 1)]
     project.save("t", rows(a=2))
     assert content(project) == [("a", 2)]
 

@@ -146,8 +146,7 @@ def test_a_generator_that_fails_midway(on_branch):
     with pytest.raises(ValueError, match="midway"):
         project.run(yields([rows(4), ValueError("midway")], "log"))
     for name in ("log", "q"):
-        with pytest.raises(UnfinishedError, match="rerun node 'stream'"):
-            teammate.load(name)
+        assert values(teammate, name) == [1, 2, 3]
     project.run(yields([rows(4), rows(5)], "log"))
     assert values(teammate, "log") == [1, 2, 3, 4, 5]
 

@@ -233,3 +233,37 @@ class Witness:
     @hook_impl
     def after_pipeline_run(self):
         self._note("end")
+
+
+class Sidecar(Plain):
+    """Counts its saves in a file beside its path."""
+
+    def save(self, data):
+        super().save(data)
+        with self.file.with_name("saves.log").open("a") as log:
+            log.write("+")
+
+
+class Chunks(TextDataset):
+    """Replaces at first, and appends from then on, as in Kedro's own manual."""
+
+    is_first = True
+
+    def save(self, data):
+        self._fs_open_args_save["mode"] = "w" if self.is_first else "a"
+        self.is_first = False
+        super().save(data)
+
+
+class ReadsBack:
+    """Reads each output from its path, as a hook that uploads it would."""
+
+    @hook_impl
+    def after_dataset_saved(self, dataset_name):
+        with open("calls.log", "a") as log:
+            log.write(Path(f"data/{dataset_name}.txt").read_text())
+
+
+class Shelf(Plain):
+    def __init__(self, directory, name):
+        super().__init__(Path(directory, name))

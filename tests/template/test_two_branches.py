@@ -7,7 +7,7 @@ import pytest
 from .helpers import Project, commit, contents, edit, git
 
 METRICS = "08_reporting/metrics.json"
-BRANCH_METRICS = "08_reporting/_branches/fewer-features/metrics.json"
+BRANCH_METRICS = "_branches/fewer-features/08_reporting/metrics.json"
 
 
 def r2(files, name):
@@ -37,13 +37,13 @@ def test_a_branch_has_its_own_results(engines, template, installed, engine):
     on_branch = contents(path / "data")
     assert r2(on_branch, BRANCH_METRICS) < r2(on_branch, METRICS)
     assert trunks(on_branch) == on_main
-    assert not (path / "data/03_primary/_branches").exists()
+    assert not (path / "data/_branches/fewer-features/03_primary").exists()
 
     # Another branch, with no edit, arrives at main's result in copies of its own.
     git(path, "switch", "--create", "other", "main")
     project.run("kedro", "run", "--runner", "ParallelRunner")
     before = contents(path / "data")
-    assert before["08_reporting/_branches/other/metrics.json"] == on_main[METRICS]
+    assert before["_branches/other/08_reporting/metrics.json"] == on_main[METRICS]
     assert git(path, "status", "--short") == ""
 
     project.run("kedro", "branch", "clean", "-b", "fewer-features", "--yes")

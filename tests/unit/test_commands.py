@@ -56,7 +56,7 @@ def test_status_shows_which_copy_is_read(project):
 
 def test_list_shows_size_and_last_write(project):
     found = project.cli("branch", "list", "--json")["branches"][0]
-    files = project.data.glob("*/_branches/feature-x/**/*")
+    files = project.data.glob("_branches/feature-x/**/*")
     age = datetime.now(timezone.utc) - datetime.fromisoformat(found["last_write"])
     assert branch_names(project) == ["feature-x", "feature/x"]
     assert found["bytes"] == sum(f.stat().st_size for f in files if f.is_file())
@@ -87,7 +87,7 @@ def test_clean_finds_entries_that_only_a_deleted_branch_had(make_project, tmp_pa
 
     assert branch_names(project) == ["dev"]
     project.cli("branch", "clean", "-b", "dev")
-    assert list((tmp_path / "far/away").iterdir()) == []
+    assert list((tmp_path / "far").iterdir()) == []
     assert list(project.data.iterdir()) == []
 
 
@@ -127,7 +127,7 @@ def test_the_index_cannot_point_clean_at_other_data(project):
 @pytest.mark.skipif(os.name == "nt", reason="needs symbolic links")
 def test_links_to_the_trunk_are_neither_written_nor_cleaned_through(project):
     trunk = tree(project.data)
-    (project.data / "02/_branches/dev").symlink_to(project.data / "02")
+    (project.data / "_branches/dev").symlink_to(project.data)
     project.switch("dev")
     with pytest.raises(Exception, match="link to the trunk's data"):
         project.save("x", "dev")
@@ -137,7 +137,7 @@ def test_links_to_the_trunk_are_neither_written_nor_cleaned_through(project):
 
 def test_clean_keeps_what_the_catalog_names(project):
     project.set_catalog(
-        {**ENTRIES, "pinned": text("data/02/_branches/feature-x/x.txt")}
+        {**ENTRIES, "pinned": text("data/_branches/feature-x/02/x.txt")}
     )
     assert "the catalog or" in project.cli("branch", "clean", "-b", "feature-x")
     assert project.load("pinned") == "feature-x"

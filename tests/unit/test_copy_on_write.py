@@ -49,22 +49,6 @@ def test_a_branch_reads_the_trunk_until_it_writes_its_own(make_project, name, en
         assert project.load(name) == "trunk"
 
 
-def test_copies_and_records_lie_beside_the_data(make_project):
-    project = make_project({"x": text("data/02/x.txt")})
-    project.save("x", "trunk")
-    project.switch("dev")
-    project.catalog()["x"].save("dev")
-
-    files = tree(project.data / "02", branches=True)
-    assert list(files) == [
-        "_branches/dev/_lineage/x.txt.json",
-        "_branches/dev/x.txt",
-        "_lineage/x.txt.json",
-        "x.txt",
-    ]
-    assert (files["x.txt"], files["_branches/dev/x.txt"]) == (b"trunk", b"dev")
-
-
 def test_transcoded_names_share_one_copy(make_project):
     project = make_project({"x@text": text("data/x.csv"), "x@csv": csv("data/x.csv")})
     project.save("x@text", "a\n1\n")
@@ -129,8 +113,8 @@ def test_a_folder_of_figures_keeps_the_trunks_others(make_project):
     project.switch("dev")
     project.save("plots", {"b.png": Figure((1, 1))})
     assert list(tree(project.data / "plots")) == ["a.png"]
-    own = tree(project.data / "_branches/dev/plots", branches=True)
-    assert list(own) == ["a.png", "b.png"]
+    assert list(tree(project.data / "_branches/dev/plots", branches=True)) == ["b.png"]
+    assert project.status() == {"plots": "both"}
 
 
 @pytest.mark.skipif(kedro.__version__.startswith("1.0."), reason="has no validators")

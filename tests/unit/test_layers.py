@@ -42,6 +42,16 @@ def test_the_core_imports_no_feature(imports):
     assert {(p, used) for p in CORE for used in imports[p] & FEATURES} == set()
 
 
+def test_each_part_of_the_core_imports_only_those_below_it(imports):
+    order = ["store", "git", "adapters", "catalog", "planning", "compat"]
+    upward = {
+        (package, used)
+        for number, package in enumerate(order)
+        for used in imports[package] & set(order[number:])
+    }
+    assert upward == set()
+
+
 def test_the_features_form_no_circle_and_none_imports_the_commands(imports):
     graphlib.TopologicalSorter({p: imports[p] & FEATURES for p in FEATURES}).prepare()
     assert [package for package, used in imports.items() if "cli" in used] == []

@@ -60,7 +60,7 @@ def test_one_that_writes_beside_its_path_needs_a_family(make_project):
     project.switch("dev")
     with pytest.raises(RefusedError, match="beside its path"):
         project.save("x", "dev")
-    assert project.status() == {"x": "error"}
+    assert project.status() == {"x": "trunk"}
 
 
 def test_a_connection_to_the_trunks_file_is_not_handed_out(make_project):
@@ -118,12 +118,14 @@ def test_a_registered_folder_holds_nested_entries(make_project):
 
 
 def test_the_trunk_never_reads_copies_that_lie_in_its_folder(make_project):
-    project = make_project({"a": text("data/s/a.txt")})
+    project = make_project({"a": text("far/s/t/a.txt")})
     project.switch("dev")
     project.save("a", "dev")
     project.switch("main")
-    project.set_catalog({"all": custom("Folder", filepath="data/s")})
+    project.set_catalog({"all": custom("Folder", filepath="far/s")})
     with pytest.raises(RefusedError, match="a branch's copy as its own data"):
         project.run(node(same, "all", "out"))
-    project.cli("branch", "clean", "-b", "dev")
+    project.cli("branch", "migrate")
     assert project.load("all") == {}
+    project.switch("dev")
+    assert project.load("all") == {"t/a.txt": "dev"}

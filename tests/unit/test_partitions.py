@@ -46,13 +46,12 @@ def test_overwrite_hides_the_trunks_for_good(make_project):
     assert tree(project.data) == trunk
 
 
-def test_a_failed_save_is_undone_before_the_next(make_project):
+def test_a_failed_save_changes_nothing(make_project):
     project = on_branch(make_project, {"p": parts(FOLDER, dataset=PLAIN)})
     project.save("p", {"a": "own"})
     with pytest.raises(DatasetError, match="broke"):
         project.run(yields([{"c": "c"}, {"a": "half!"}], "p"))
-    with pytest.raises(UnfinishedError):
-        project.load("p")
+    assert opened(project.load("p")) == {"a": "own", "b": "B"}
     project.save("p", {"d": "d"})
     assert opened(project.load("p")) == {"a": "own", "b": "B", "d": "d"}
 
@@ -188,21 +187,21 @@ class TestNestedEntries:
         project.save("folder", {"c.txt": "c"})
         assert project.load("folder") == {"a.txt": "own", "b.txt": "B", "c.txt": "c"}
 
-    def test_an_inner_save_survives_the_outers_recovery(self, project):
+    def test_an_inner_save_survives_the_outers_failure(self, project):
         with pytest.raises(DatasetError, match="broke"):
             project.save("folder", {"c.txt": "half!"})
-        with pytest.raises(UnfinishedError):
-            project.load("a")
+        assert project.load("a") == "A"
         project.save("a", "own")
         project.save("folder", {"d.txt": "d"})
         assert project.load("folder") == {"a.txt": "own", "b.txt": "B", "d.txt": "d"}
 
     def test_a_half_written_inner_file_stops_the_outer_reader(self, project):
         project.set_catalog(
-            {"whole": parts(FOLDER), "a": custom("Plain", filepath="data/p/a.txt")}
+            {"whole": parts(FOLDER), "a": text("data/p/a.txt", fs_args=APPEND)}
         )
-        with pytest.raises(DatasetError, match="broke"):
-            project.save("a", "half!")
+        project.switch("main")
+        with pytest.raises(ValueError, match="midway"):
+            project.run(yields(["half", ValueError("midway")], "a"))
         with pytest.raises(UnfinishedError):
             project.load("whole")
 
@@ -215,33 +214,28 @@ class TestNestedEntries:
         assert opened(project.load("p.all")) == {"a": "own", "b": "B"}
         assert list(tree(project.data / "p", branches=True)) == ["a.txt", "b.txt"]
 
-    @pytest.mark.parametrize("nested_first", [True, False])
-    def test_a_copy_left_behind_by_a_catalog_change_is_not_missed(
-        self, make_project, nested_first
-    ):
-        catalogs = [
-            {"a": text("data/p/a.txt")},
-            {"a": text("data/p/a.txt"), "p": parts(FOLDER)},
-        ]
-        project = make_project(catalogs.pop(nested_first))
+    @pytest.mark.parametrize("folder", [FOLDER, "elsewhere/p"])
+    def test_a_copy_outlives_the_entry_around_it(self, make_project, folder):
+        inner = {"a": text(f"{folder}/a.txt")}
+        project = make_project(inner | {"p": parts(folder)})
         project.save("a", "trunk")
         project.switch("dev")
-        project.save("a", "own")
-        project.set_catalog(catalogs[0])
-        with pytest.raises(RefusedError, match="Rerun the node"):
-            project.run(node(same, "a", "out"))
-        project.save("a", "again")
-        assert project.run(node(same, "a", "out"))["out"].load() == "again"
+        project.save("p", {"a": "own"})
+        project.set_catalog(inner)
+        assert project.run(node(same, "a", "out"))["out"].load() == "own"
 
-    def test_nor_is_it_by_a_new_outer_reader_or_an_append(self, make_project):
-        log = custom("Log", filepath="data/p/a.txt")
+    def test_a_copy_that_a_new_outer_entry_displaces_is_not_missed(self, make_project):
+        log = custom("Log", filepath="far/p/q/a.txt")
         project = make_project({"a": log})
         project.switch("dev")
         project.save("a", "own")
-        project.set_catalog({"a": log, "p": parts(FOLDER)})
+        project.set_catalog({"a": log, "p": parts("far/p")})
         for step in (node(same, "p", "out"), gives("more", "a")):
-            with pytest.raises(RefusedError, match="would miss the branch's copy"):
+            with pytest.raises(RefusedError, match=r"would miss.*migrate"):
                 project.run(step)
+        project.cli("branch", "migrate")
+        project.run(gives(" more", "a"))
+        assert opened(project.load("p")) == {"q/a": "own more"}
 
     def test_a_folder_of_figures_does_not_freeze_the_entries_in_it(self, make_project):
         from matplotlib.figure import Figure

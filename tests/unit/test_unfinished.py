@@ -6,38 +6,22 @@ from kedro.io import DatasetError
 
 from kedro_steelcap.errors import RecordError, StoreError, UnfinishedError
 from tests.support.datasets import Interrupted
-from tests.support.nodes import gives, yields
+from tests.support.nodes import yields
 from tests.support.project import custom, text, tree
 
 FILE = "data/x.txt"
 APPEND = {"open_args_save": {"mode": "a"}}
 
 
-def test_a_failed_save_on_a_branch_is_an_error_until_the_node_reruns(make_project):
-    project = make_project({"x": custom("Plain", filepath=FILE)})
-    project.save("x", "trunk")
-    trunk = tree(project.data)
-    project.switch("dev")
-    with pytest.raises(DatasetError, match="broke"):
-        project.run(gives("half!", "x"))
-
-    with pytest.raises(UnfinishedError, match=r"on branch 'dev'.*rerun node 'make'"):
-        project.load("x")
-    assert project.status() == {"x": "error"}
-    project.run(gives("dev", "x"), only_missing_outputs=True)
-
-    assert project.load("x") == "dev"
-    assert tree(project.data) == trunk
-
-
-def test_a_failed_save_on_the_trunk_says_how_to_clear_the_mark(make_project):
-    project = make_project({"x": custom("Plain", filepath=FILE)})
-    with pytest.raises(DatasetError, match="broke"):
-        project.run(gives("half!", "x"))
+def test_a_failed_append_on_the_trunk_says_how_to_clear_the_mark(make_project):
+    project = make_project({"x": text(FILE, fs_args=APPEND)})
+    with pytest.raises(ValueError, match="midway"):
+        project.run(yields(["half", ValueError("midway")], "x"))
     for branch in ("main", "dev"):
         project.switch(branch)
         with pytest.raises(UnfinishedError, match=r"delete .*_lineage/x.txt.json"):
             project.load("x")
+        assert project.status() == {"x": "error"}
 
     project.write(FILE, "repaired")
     (project.data / "_lineage/x.txt.json").unlink()
@@ -55,7 +39,7 @@ def test_a_failed_save_that_wrote_nothing_leaves_the_trunk_readable(make_project
     assert tree(project.data) == {"x.txt": b"trunk"}
 
 
-def test_a_failed_append_is_undone_before_the_next(make_project):
+def test_a_failed_append_on_a_branch_changes_nothing(make_project):
     project = make_project({"x": custom("Log", filepath=FILE)})
     project.save("x", "trunk ")
     project.switch("dev")
@@ -92,9 +76,7 @@ class TestGenerators:
     def test_none_is_when_it_fails_midway(self, project):
         with pytest.raises(ValueError, match="midway"):
             project.run(yields([("a", "1"), ValueError("midway")], ["x", "y"]))
-        for name in "xy":
-            with pytest.raises(UnfinishedError, match="rerun node 'stream'"):
-                project.load(name)
+        assert project.status() == {"x": "trunk", "y": "missing"}
 
         project.run(yields([("a", "1"), ("b", "2")], ["x", "y"]))
         assert (project.load("x"), project.load("y")) == ("trunk ab", "12")
@@ -102,7 +84,7 @@ class TestGenerators:
     def test_none_is_when_another_outputs_save_fails(self, project):
         with pytest.raises(DatasetError, match="None"):
             project.run(yields([("a", "1"), ("b", None)], ["x", "y"]))
-        assert project.status() == {"x": "error", "y": "error"}
+        assert project.status() == {"x": "trunk", "y": "missing"}
 
 
 class TestOverlaps:
@@ -112,19 +94,17 @@ class TestOverlaps:
         project.save("x", "first")
         return project
 
-    def test_two_writers_at_once_leave_the_data_untrusted(self, project):
+    def test_a_save_that_built_on_what_another_has_replaced_fails(self, project):
         other = project.catalog()
         Interrupted.meanwhile = lambda: other.save("x", "theirs")
         with pytest.raises(UnfinishedError, match="Something else wrote"):
             project.save("x", "mine")
-        with pytest.raises(UnfinishedError):
-            project.load("x")
+        assert project.load("x") == "theirs"
 
     def test_a_reader_notices_a_save_during_its_load(self, project):
         other = project.catalog()
         Interrupted.meanwhile = lambda: other.save("x", "second")
-        with pytest.raises(UnfinishedError, match="while it was being read"):
-            project.load("x")
+        assert project.load("x") == "second"
 
 
 class TestBadRecords:
@@ -155,10 +135,10 @@ class TestBadRecords:
 
     def test_a_newer_one_is_neither_read_nor_replaced(self, project):
         record = json.loads(project.read(self.RECORD))
-        project.write(self.RECORD, json.dumps({**record, "format": 2}))
-        with pytest.raises(RecordError, match="format 2"):
+        project.write(self.RECORD, json.dumps({**record, "format": 3}))
+        with pytest.raises(RecordError, match="format 3"):
             project.load("x")
-        with pytest.raises(RecordError, match="format 2"):
+        with pytest.raises(RecordError, match="format 3"):
             project.save("x", "again")
 
     def test_one_that_cannot_be_read(self, project):

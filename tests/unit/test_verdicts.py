@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from kedro.pipeline import node
 
-from kedro_steelcap.adapters.known import VERDICTS
+from kedro_steelcap.adapters.known import FAMILIES
 from kedro_steelcap.errors import RefusedError
 from tests.support.nodes import same
 from tests.support.project import custom, text
@@ -38,7 +38,7 @@ def installed_classes(package):
 def test_every_installed_class_has_a_verdict(package):
     installed = installed_classes(package)
     assert len(installed) > 10
-    assert installed - set(VERDICTS) == set()
+    assert installed - set(FAMILIES) == set()
 
 
 def test_the_manual_shows_the_same_verdicts():
