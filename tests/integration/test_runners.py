@@ -87,3 +87,14 @@ def test_a_run_keeps_the_branch_it_started_on(make_project, runner):
     project.run(*steps, runner=runner())
     assert project.read("data/_branches/dev/log.txt") == "DEV"
     assert tree(project.data) == {}
+
+
+# Kedro gives a spawned worker none of the project's hooks.
+@pytest.mark.parametrize("runner", list(RUNNERS)[:-1], indirect=True)
+def test_a_hook_finds_each_output_at_its_path(make_project, runner):
+    project = make_project({name: text(f"data/{name}.txt") for name in "xy"})
+    project.set_hook("", others="datasets.ReadsBack()")
+    project.run(gives(("a", "b"), ["x", "y"]))
+    project.run(gives(("c", "d"), ["x", "y"]), runner=runner())
+    calls = project.read("calls.log")
+    assert (calls[:2], sorted(calls[2:])) == ("ab", ["c", "d"])

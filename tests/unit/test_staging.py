@@ -73,14 +73,6 @@ def test_a_nodes_outputs_come_together_or_not_at_all(make_project, is_async):
     assert (project.read(FILE), json.loads(project.read("data/y.json"))) == ("new", 1)
 
 
-def test_a_hook_finds_each_output_at_its_path(make_project):
-    project = make_project({name: text(f"data/{name}.txt") for name in "xy"})
-    project.set_hook("", others="datasets.ReadsBack()")
-    project.run(gives(("a", "b"), ["x", "y"]))
-    project.run(gives(("c", "d"), ["x", "y"]))
-    assert project.read("calls.log") == "abcd"
-
-
 def test_two_outputs_may_add_to_one_folder(make_project):
     project = make_project({name: parts("data/p") for name in "xy"})
     project.run(gives(({"a": "a"}, {"b": "b"}), ["x", "y"]))
