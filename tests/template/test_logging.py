@@ -33,6 +33,6 @@ def test_json_is_alone_on_standard_output(on_each_kedro):
     assert [each["name"] for each in report("list")["branches"]] == ["dev"]
     assert len(report("clean", "--dryrun")["branches"][0]["removed"]) == 1
     assert log.count("Running node") == 1
-    assert "_branches/dev/preprocessed_companies.parquet" in log
+    assert "_branches/dev/02_intermediate/preprocessed_companies.parquet" in log
     assert "Pipeline execution completed" in log
     assert "logging configuration" not in log

@@ -78,7 +78,7 @@ def test_the_base_never_writes_outside_its_copy(new_team, tmp_path, has_hook):
 
     assert "could not be built" in report(team.path)
     assert not (outside / "counted.json").exists()
-    assert (outside / "_branches/idea/counted.json").exists()
+    assert (tmp_path / "_branches/idea/production/counted.json").exists()
 
 
 def test_with_nothing_to_build_the_job_is_green(new_team):
