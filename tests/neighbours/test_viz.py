@@ -130,15 +130,17 @@ def test_viz_shows_the_branchs_data_only_with_hooks(project, views):
 
     for view, folder in ((plain, ""), (branch, OWN)):
         previews = shown(view, "preview")
-        reports = data / f"08_reporting/{folder}"
+        reports = data / f"{folder}08_reporting"
         metrics = json.loads((reports / "metrics.json").read_bytes())
         assert json.loads(previews["metrics"]) == metrics
         plot = (reports / "price_plot.png").read_bytes()
         assert base64.b64decode(previews["price_plot"]) == plot
-        table = pd.read_parquet(data / f"07_model_output/{folder}predictions.parquet")
+        table = pd.read_parquet(data / f"{folder}07_model_output/predictions.parquet")
         assert previews["predictions"]["data"] == table.head().to_numpy().tolist()
     assert shown(branch, "preview")["metrics"] != shown(plain, "preview")["metrics"]
-    assert shown(branch, "filepath")["metrics"].endswith(f"{OWN}metrics.json")
+    assert shown(branch, "filepath")["metrics"].endswith(
+        f"{OWN}08_reporting/metrics.json"
+    )
 
     for name in ("companies", "shuttles", "model_input_table"):
         assert shown(plain, "preview")[name]["data"]
