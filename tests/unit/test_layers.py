@@ -10,7 +10,7 @@ import pytest
 import kedro_steelcap
 
 ROOT = Path(kedro_steelcap.__file__).parent
-CORE = {"adapters", "catalog", "code", "git", "planning", "store"}
+CORE = {"adapters", "catalog", "code", "git", "observing", "planning", "store"}
 FEATURES = {"ci", "cli", "debug", "diff", "lineage", "steps"}
 
 
@@ -43,7 +43,7 @@ def test_the_core_imports_no_feature(imports):
 
 
 def test_each_part_of_the_core_imports_only_those_below_it(imports):
-    order = ["store", "git", "adapters", "catalog", "planning", "compat"]
+    order = ["store", "git", "observing", "adapters", "catalog", "planning", "compat"]
     upward = {
         (package, used)
         for number, package in enumerate(order)

@@ -48,7 +48,7 @@ def after_a_run(specs):
     for maker in specs.nodes:
         made = made_from(specs, maker, source_of, {})
         for name in specs.stored_outputs(maker):
-            own = replace(made, settings=specs.datasets[name].settings)
+            own = replace(made, observed={}, settings=specs.datasets[name].settings)
             record = Record(name, name, "p", node=maker, made=own, overrides=[])
             states[name] = replace(states[name], record=record)
     return states
