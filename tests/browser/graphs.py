@@ -14,6 +14,7 @@ def dataset(name, *inputs, **more):
         **dict.fromkeys(["time", "rows", "columns", "size", "note"]),
         "node": f"make_{name}" if made else None,
         "parameters": {},
+        "observed": [],
         "state": "fresh" if made else None,
         "reasons": [],
         "altered": False,

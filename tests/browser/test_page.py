@@ -168,7 +168,12 @@ def test_the_keyboard_is_enough(show):
 def test_any_name_is_shown_as_text(show):
     text = AWKWARD[0]
     fields = dict.fromkeys(["author", "location", "note", "node", "time"], text)
-    lists = {"columns": AWKWARD, "reasons": AWKWARD, "parameters": {text: 1}}
+    lists = {
+        "columns": AWKWARD,
+        "reasons": AWKWARD,
+        "observed": AWKWARD,
+        "parameters": {text: 1},
+    }
     last = dataset("last", *AWKWARD, **fields, **lists)
     page = show(graph(*map(dataset, AWKWARD), last, project=text, branch=text))
 

@@ -4,7 +4,9 @@ import contextlib
 import os
 import random
 import shutil
+import time
 
+import pandas as pd
 import pytest
 import yaml
 
@@ -13,25 +15,70 @@ from tests.support.project import opened, parts, text
 SEEDS = range(int(os.environ.get("BUILD_SEEDS", "4")))
 KINDS = ["file", "file", "versioned", "partitions", "memory", "memory"]
 HEADER = """
-import zlib
+import functools, glob, importlib, os, string, time, zlib
 from pathlib import Path
+import pandas as pd
 from kedro.pipeline import Pipeline, node
-from demo import helpers
+from demo import helpers, prepared
+
+@functools.cache
+def cached():
+    return Path("files/cached").read_text()
 
 def mix(name, *values):
     if Path(f"fail_{name}").exists():
         raise ValueError("planned failure")
     plain = [v["a"]() if isinstance(v, dict) else v for v in values]
     # Few values, so that a rerun often gives the same bytes.
-    return str(zlib.crc32(repr(plain).encode()) % 4)
+    return str(zlib.crc32(repr(plain).encode()) % RESULTS)
+"""
+USES = {
+    "file": 'Path("files/file").read_text()',
+    "cached": "cached()",
+    "table": 'pd.read_parquet("files/table.parquet").to_dict()',
+    "flag": 'Path("files/flag").exists()',
+    "listing": 'sorted(glob.glob("listed/*"))',
+    "variable": 'os.getenv("VARIABLE")',
+    "clock": 'time.strftime("%z")',
+    "plugin": 'importlib.import_module("demo.plug" + "in").VALUE',
+    "prepared": "string.prepared",
+    "settings": "string.in_settings",
+    "hook": "string.by_hook",
+    "text": 'len(pd.DataFrame({"a": [0, 1, 2]}).query("a > @LIMIT"))',
+    "load": "0",
+}
+"""What a node may use by itself, by the name of the setting that changes it."""
+SETTINGS = """
+import string
+from kedro.framework.hooks import hook_impl
+from kedro_steelcap import Steelcap
+
+string.in_settings = {settings}
+
+class Seeding:
+    @hook_impl
+    def before_pipeline_run(self, catalog):
+        string.by_hook = catalog.load("params:hook")
+
+HOOKS = (Steelcap(), Seeding())
+"""
+DATASET = """
+from pathlib import Path
+from kedro_datasets.text import TextDataset
+
+class Extended(TextDataset):
+    def load(self):
+        return super().load() + Path("files/load").read_text()
 """
 
 
 class World:
     """A random pipeline. Each branch has its own code, parameters and catalog."""
 
-    def __init__(self, project, seed):
+    def __init__(self, project, seed, monkeypatch):
         self.project, self.random = project, random.Random(seed)
+        self.monkeypatch, self.results = monkeypatch, 4
+        self.uses = self.random.sample(sorted(USES), len(USES))
         self.kinds, self.nodes = {"raw0": "file", "raw1": "file"}, []
         for number in range(8):
             inputs = self.random.sample(sorted(self.kinds), self.random.randint(1, 2))
@@ -47,6 +94,7 @@ class World:
             "p1",
             "p2",
             "C",
+            *USES,
         ]
         self.branch, self.settings = "main", {"main": dict.fromkeys(names, 0)}
         for name in ("raw0", "raw1"):
@@ -61,12 +109,16 @@ class World:
         write("src/demo/helpers.py", f"C = {values['C']}\n" + "".join(helpers))
         write(
             "conf/base/parameters.yml",
-            yaml.safe_dump({f"p{k}": values[f"p{k}"] for k in range(3)}),
+            yaml.safe_dump({key: values[key] for key in ("p0", "p1", "p2", "hook")}),
         )
+        self.write_surroundings(values)
         source, listed = HEADER, ""
-        for name, inputs, outputs, k in self.nodes:
+        source += f"RESULTS = {self.results}\nLIMIT = {values['text']}\n"
+        for number, (name, inputs, outputs, k) in enumerate(self.nodes):
+            used = [USES[use] for use in self.uses[number::8]]
+            used = ", ".join(used + ["cached()"] * (number == 7))
             results = [
-                f'mix("{name}", "{o}", {values[name]}, helpers.h{k}(), *a)'
+                f'mix("{name}", "{o}", {values[name]}, helpers.h{k}(), {used}, *a)'
                 for o in outputs
             ]
             results = [
@@ -88,7 +140,31 @@ class World:
                 for name, kind in self.kinds.items()
                 if kind != "memory"
             }
+            | {"raw1": text("data/raw1.txt") | {"type": "demo.datasets.Extended"}}
         )
+
+    def write_surroundings(self, values):
+        write, files = self.project.write, self.project.path / "files"
+        for name in ("file", "cached", "load"):
+            write(f"files/{name}", str(values[name]))
+        pd.DataFrame({"a": [values["table"]]}).to_parquet(files / "table.parquet")
+        write("files/flag", "")
+        if values["flag"]:
+            (files / "flag").unlink()
+        shutil.rmtree(self.project.path / "listed", ignore_errors=True)
+        write(f"listed/{values['listing']}", "")
+        self.monkeypatch.setenv("VARIABLE", str(values["variable"]))
+        if not values["variable"]:
+            self.monkeypatch.delenv("VARIABLE")
+        self.monkeypatch.setenv("TZ", f"ZZZ{values['clock']}")
+        time.tzset()
+        write("src/demo/plugin.py", f"VALUE = {values['plugin']}")
+        write(
+            "src/demo/prepared.py",
+            f"import string\nSEED = {values['prepared']}\nstring.prepared = SEED",
+        )
+        write("src/demo/settings.py", SETTINGS.format(**values))
+        write("src/demo/datasets.py", DATASET)
 
     @property
     def stored(self):
@@ -98,6 +174,13 @@ class World:
         values = self.settings[self.branch]
         values[self.random.choice(sorted(values))] = self.random.randrange(3)
         self.write()
+
+    def edit_each_use(self):
+        """A build after each, so that no other edit hides a miss."""
+        for use in self.uses:
+            self.settings[self.branch][use] += 1
+            self.write()
+            self.check()
 
     def switch(self):
         self.branch = self.random.choice(["main", "a", "b"])
@@ -150,10 +233,28 @@ class World:
         aside.rename(self.project.data)
 
 
+@pytest.fixture
+def new_world(make_project):
+    if not hasattr(time, "tzset"):
+        pytest.skip("this system cannot change its time zone")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        yield lambda seed: World(make_project(), seed, monkeypatch)
+    time.tzset()
+
+
+@pytest.mark.slow
+def test_build_equals_run_after_each_kind_of_edit(new_world):
+    world = new_world(0)
+    world.results = 1 << 32
+    world.write()
+    world.check()
+    world.edit_each_use()
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.slow
-def test_build_equals_run(make_project, seed):
-    world = World(make_project(), seed)
+def test_build_equals_run(new_world, seed):
+    world = new_world(seed)
     actions = [
         world.edit,
         world.edit,

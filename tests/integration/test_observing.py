@@ -1,0 +1,214 @@
+"""What a node uses by itself counts in a plan and in a promotion."""
+
+import textwrap
+
+import pytest
+
+from tests.support.project import parts, text, tree
+
+SOURCE = """
+import datetime, functools, glob, importlib, os, subprocess, sys, tempfile, time
+from pathlib import Path
+from kedro.pipeline import Pipeline, node
+from kedro_datasets.text import TextDataset
+
+@functools.cache
+def cached():
+    return Path("q.sql").read_text()
+
+class Joined(TextDataset):
+    def load(self):
+        return super().load() + Path("q.sql").read_text()
+
+def first(raw, size):
+{body}
+
+def second(value):
+    return {second}
+
+def register_pipelines():
+    return dict(__default__=Pipeline([
+        node(first, ["raw", "params:size"], "{middle}", name="first", tags={tags}),
+        node(second, "{middle}", "out", name="second"),
+    ]))
+"""
+ENTRIES = {name: text(f"data/{name}.txt") for name in ("raw", "middle", "out")}
+
+
+@pytest.fixture
+def built(make_project, monkeypatch):
+    monkeypatch.delenv("REGION", raising=False)
+
+    def build(body, *options, entries=(), hooks="", **more):
+        project = make_project(ENTRIES | dict(entries))
+        body = textwrap.indent(body if "\n" in body else f"return str({body})", "    ")
+        settings = {"second": "repr(type(value))", "middle": "middle", "tags": []}
+        source = SOURCE.format(body=body, **settings | more)
+        project.write("src/demo/pipeline_registry.py", source)
+        if hooks:
+            project.write("src/demo/settings.py", HOOKS.format(hooks))
+        project.write("conf/base/parameters.yml", "size: 1")
+        for name in ("data/raw.txt", "q.sql", "in/a.txt"):
+            project.write(name, "1")
+        project.write("src/demo/plugin.py", "def rate():\n    return 1")
+        project.commit()
+        project.cli("build", *options)
+        return project
+
+    return build
+
+
+HOOKS = """
+from kedro.framework.hooks import hook_impl
+from kedro_steelcap import Steelcap
+
+class Other:
+    @hook_impl
+    {}
+
+HOOKS = (Steelcap(), Other())
+"""
+
+
+def stale(project, *options):
+    nodes = project.cli("plan", "--json", *options)["nodes"]
+    return {n["name"]: n["reasons"] for n in nodes if n["state"] == "stale"}
+
+
+@pytest.mark.parametrize(
+    ("body", "file", "content", "reason"),
+    [
+        ('Path("q.sql").read_text()', "q.sql", "2", "`q.sql` changed"),
+        ('open("q.sql").close()', "q.sql", None, "`q.sql` is gone"),
+        ('os.path.exists("flag")', "flag", "", "`flag` is there now"),
+        ('glob.glob("in/*.txt")', "in/b.txt", "", "`in` lists other files"),
+        (
+            'importlib.import_module("demo." + "plugin").rate()',
+            "src/demo/plugin.py",
+            "def rate():\n    return 2",
+            "module `demo.plugin` changed",
+        ),
+        ('yield Path("q.sql").read_text()\n', "q.sql", "2", "`q.sql` changed"),
+    ],
+)
+def test_the_plan_names_the_cause(built, body, file, content, reason):
+    project = built(body)
+    project.write("other.txt", "")
+    assert stale(project) == {}
+    if content is None:
+        (project.path / file).unlink()
+    else:
+        project.write(file, content)
+    assert stale(project) == {"first": [reason]}
+
+
+@pytest.mark.parametrize("runner", ["Sequential", "Thread", "Parallel"])
+def test_it_is_passed_on_through_memory(built, runner):
+    body = 'Path("q.sql").read_text()'
+    project = built(body, f"--runner={runner}Runner", middle="memory", second="value")
+    assert stale(project) == {}
+    project.write("q.sql", "2")
+    assert stale(project)["first"] == ["`q.sql` changed"]
+    project.cli("build")
+    assert project.load("out") == "2"
+    assert "reads q.sql" in project.cli("lineage", "out")
+
+
+def test_a_partitions_function_is_watched(built):
+    body = 'return {"a": lambda: Path("q.sql").read_text()}\n'
+    project = built(body, entries={"middle": parts("data/middle")})
+    project.write("q.sql", "2")
+    assert stale(project) == {"first": ["`q.sql` changed"]}
+
+
+def test_a_cached_helpers_file_counts_for_each_node(built):
+    project = built("cached()[:0]", second="cached()")
+    project.write("q.sql", "2")
+    project.cli("build")
+    assert project.load("out") == "2"
+
+
+def test_the_load_of_a_users_class_is_watched(built):
+    entry = text("data/raw.txt") | {"type": "demo.pipeline_registry.Joined"}
+    project = built("raw", entries={"raw": entry})
+    project.switch("dev")
+    assert stale(project) == {}
+    project.write("q.sql", "2")
+    assert stale(project) == {"first": ["`q.sql` changed"]}
+
+
+def test_a_nodes_own_temporary_files_do_not_count(built):
+    project = built(
+        "with tempfile.TemporaryDirectory() as folder:\n"
+        '    Path(folder, "a").write_text(raw)\n'
+        '    return str(os.listdir(folder)) + Path(folder, "a").read_text()'
+    )
+    assert stale(project) == {}
+
+
+def test_each_of_many_files_counts(built):
+    project = built('sum(len(f.read_text()) for f in sorted(Path("in").iterdir()))')
+    for number in range(300):
+        project.write(f"in/{number:03}.txt", "1")
+    project.cli("build")
+    assert stale(project) == {}
+    project.write("in/299.txt", "22")
+    assert stale(project) == {"first": ["a file in `in` changed"]}
+
+
+def test_a_variable_counts_and_is_not_given_away(built, monkeypatch):
+    project = built('len(os.getenv("REGION", ""))')
+    assert stale(project) == {}
+    monkeypatch.setenv("REGION", "north-secret")
+    assert stale(project) == {"first": ["`REGION` changed"]}
+    project.cli("build")
+    assert stale(project) == {}
+    assert b"north-secret" not in b"".join(tree(project.data).values())
+
+    monkeypatch.setenv("STEELCAP_KEY", "the team's long key")
+    assert stale(project) == {
+        "first": ["`REGION` was recorded with another STEELCAP_KEY"]
+    }
+    project.cli("build")
+    (project.path / ".steelcap/key").unlink()
+    assert stale(project) == {}
+
+
+def test_a_sample_is_not_promoted(built, monkeypatch):
+    project = built('list(range(10))[: int(os.getenv("SAMPLE", 10))]')
+    project.switch("dev")
+    monkeypatch.setenv("SAMPLE", "2")
+    project.cli("build")
+    monkeypatch.delenv("SAMPLE")
+    project.switch("main")
+    outcome = project.cli("branch", "promote", "dev", "--json")
+    assert outcome["promoted"] == []
+    assert "`SAMPLE` changed" in outcome["left"][0]["reason"]
+    assert project.load("middle") == str(list(range(10)))
+
+
+@pytest.mark.parametrize(
+    ("body", "doubt"),
+    [
+        ("datetime.date.today()", "reads the clock"),
+        ('subprocess.call([sys.executable, "-V"])', "runs another program"),
+    ],
+)
+@pytest.mark.parametrize("tags", [[], ["pure"]])
+def test_in_doubt_it_runs_unless_it_is_pure(built, body, doubt, tags):
+    reasons = stale(built(body, tags=tags)).get("first", [])
+    assert [doubt in reason for reason in reasons] == ([] if tags else [True])
+
+
+def test_a_stopwatch_is_not_the_clock(built):
+    body = "start = time.time()\nprint(time.time() - start)\nreturn raw"
+    assert stale(built(body)) == {}
+
+
+def test_the_parameter_that_it_received_is_recorded(built):
+    hook = "def after_dataset_loaded(self, data):\n        isinstance(data, list) and data.pop()"  # noqa: E501
+    project = built("size", hooks=hook)
+    project.write("conf/base/parameters.yml", "size: [1, 2]")
+    project.cli("build")
+    assert project.load("middle") == "[1]"
+    assert "it was given another `size` by a hook" in stale(project)["first"]
