@@ -1,5 +1,6 @@
 """What a node uses by itself counts in a plan and in a promotion."""
 
+import hashlib
 import textwrap
 
 import pytest
@@ -212,3 +213,15 @@ def test_the_parameter_that_it_received_is_recorded(built):
     project.cli("build")
     assert project.load("middle") == "[1]"
     assert "it was given another `size` by a hook" in stale(project)["first"]
+
+
+@pytest.mark.parametrize("name", [".env", "conf/local/db.txt", "secrets/db", "pin.txt"])
+def test_a_secret_file_cannot_be_guessed_from_its_record(built, name):
+    project = built(f"os.path.exists({name!r}) and len(Path({name!r}).read_text())")
+    project.write(name, "1234")
+    project.cli("build")
+    assert stale(project) == {}
+    guess = hashlib.sha256(b"1234").hexdigest()[:16].encode()
+    assert guess not in b"".join(tree(project.data).values())
+    project.write(name, "4321")
+    assert stale(project) == {"first": [f"`{name}` changed"]}
