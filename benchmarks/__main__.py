@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import build, commands, diff, operations, requests, steps
+from benchmarks import build, commands, diff, observing, operations, requests, steps
 
 
 def main() -> None:
@@ -17,6 +17,7 @@ def main() -> None:
         "operations": operations,
         "requests": requests,
         "build": build,
+        "observing": observing,
         "diff": diff,
         "steps": steps,
     }

@@ -2,6 +2,7 @@ import pytest
 from kedro.io import DatasetError
 
 from kedro_steelcap.errors import RefusedError
+from kedro_steelcap.observing.watch import watching
 from tests.support.nodes import gives
 from tests.support.project import tree
 
@@ -83,3 +84,19 @@ def test_a_format_that_ignores_the_path_is_refused(make_project, rows):
     project.switch("dev")
     with pytest.raises(RefusedError, match="'jdbc' format"):
         project.run(gives(rows(a=1), "t"))
+
+
+def test_a_watch_hears_of_sparks_paths_and_not_of_its_jvm(spark, rows, tmp_path):
+    first, second, events = str(tmp_path / "a"), str(tmp_path / "b"), []
+    with watching(lambda *event: events.append(event)):
+        rows(a=1).write.parquet(first)
+        spark.read.parquet(first).write.option("path", second).save()
+        spark.sql(f"SELECT current_date, n FROM parquet.`{second}`").collect()
+        spark.createDataFrame([(1,)], "n int").collect()
+    assert events == [
+        ("write", first),
+        ("read", first),
+        ("write", second),
+        ("clock", "current_date"),
+        ("read", second),
+    ]

@@ -6,6 +6,7 @@ from __future__ import annotations
 import os
 import pickle
 import socket
+import subprocess
 import sys
 import threading
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from types import ModuleType
 
 import pytest
 
+from kedro_steelcap.code import clock
 from kedro_steelcap.observing.watch import watching
 
 
@@ -54,7 +56,7 @@ def run(code: str, refusing: str = "") -> set[str]:
     module = sys.modules["watched_nodes"] = ModuleType("watched_nodes")
     module.__file__ = os.path.abspath("watched_nodes.py")
     source = (
-        f"import os, sys, shutil; from pathlib import Path\n{top}\ndef node(): {body}"
+        f"import os, sys, shutil; from pathlib import Path\n{top}\ndef node():\n {body}"
     )
     try:
         exec(compile(source, module.__file__, "exec"), vars(module))
@@ -94,6 +96,9 @@ EXACTLY = {
     "from pydantic_settings import BaseSettings\nclass S(BaseSettings): region: str = '' | S()": "variable REGION",
     "import importlib, by_name | importlib.import_module('by_name')": "module by_name",
     "from kedro.utils import load_obj | load_obj('by_name.X'); load_obj('os.sep')": "module by_name",
+    "__import__('by_name')": "module by_name",
+    "import by_name, json": "",
+    "import runpy | runpy.run_path('by_name.py')": "read by_name.py",
     "import subprocess | subprocess.run([sys.executable, '-Sc', ''])": f"program {Path(sys.executable).name}",
     "os.system('echo secret')": "program echo",
     "import platform | platform.processor()": "",
@@ -106,6 +111,140 @@ EXACTLY = {
 @pytest.mark.parametrize("code", EXACTLY)
 def test_a_call_gives_just_its_events(code: str) -> None:
     assert ", ".join(sorted(run(code))) == EXACTLY[code]
+
+
+PANDAS = "import pandas as pd, numpy as np; df = pd.read_csv('a.csv'); df.to_parquet('p'); np.save('n', 1)"
+ARROW = f"{PANDAS}; import pyarrow as pa, pyarrow.parquet as pq, pyarrow.dataset as ds; from pyarrow import csv, feather; t = pq.read_table('p')"
+POLARS = f"{PANDAS}; import polars as pl; t = pl.read_csv('a.csv')"
+DUCK = (
+    f"{PANDAS}; import duckdb; duckdb.connect('db').sql('CREATE TABLE t AS SELECT 1 x')"
+)
+SQLITE = f"{PANDAS}; import sqlite3; from contextlib import closing\nwith closing(sqlite3.connect('db')) as c: c.execute('CREATE TABLE t (x)')\ndef use(f):\n with closing(sqlite3.connect('db')) as c: f(c)"
+MEMORY = "import fsspec; fs = fsspec.filesystem('memory'); fs.pipe('/w/a', b'1')"
+LIBRARIES = {
+    (PANDAS, "pd.read_csv('a.csv').to_csv('o')"): "read a.csv, write o",
+    (PANDAS, "pd.read_parquet('p').to_parquet('o')"): "read p, write o",
+    (PANDAS, "df.assign(y=1).to_parquet('o', partition_cols=['x'])"): "write o",
+    (PANDAS, "np.save('o', np.load('n.npy'))"): "read n.npy, write o.npy",
+    (ARROW, "pq.write_table(pq.read_table('p'), 'o')"): "read p, write o",
+    (ARROW, "csv.write_csv(csv.read_csv('a.csv'), 'o')"): "read a.csv, write o",
+    (ARROW, "feather.write_feather(t, 'o')"): "write o",
+    (
+        ARROW,
+        "with pa.OSFile('o', 'w') as f: assert isinstance(f, pa.OSFile)",
+    ): "write o",
+    (
+        ARROW,
+        "ds.write_dataset(ds.dataset('d', format='csv'), 'o', format='csv')",
+    ): "read d, write o",
+    (POLARS, "pl.scan_csv('d/*.csv').sink_parquet('o')"): "read d/*.csv, write o",
+    (POLARS, "t.lazy().sink_csv(pl.PartitionBy('o', key='x'))"): "write o",
+    (
+        f"{POLARS}; HELD = [pl.read_parquet]",
+        "HELD[0]('p').write_csv(file='o')",
+    ): "read p, write o",
+    (DUCK, "mine = df; assert duckdb.sql('FROM mine, df').fetchall()"): "",
+    (DUCK, "duckdb.sql(\"COPY (FROM 'a.csv') TO 'o.csv'\")"): "read a.csv, write o.csv",
+    (DUCK, "duckdb.execute('FROM read_parquet(?)', ['p'])"): "read p",
+    (
+        DUCK,
+        "duckdb.sql(\"FROM read_csv(['a.csv', 'd/b.csv'])\")",
+    ): "read a.csv, read d/b.csv",
+    (
+        DUCK,
+        "c = duckdb.connect(); c.read_csv('a.csv').to_parquet('o')",
+    ): "read a.csv, write o",
+    (
+        DUCK,
+        "duckdb.connect('db').execute('SELECT current_date FROM t')",
+    ): "clock current_date, read db",
+    (
+        DUCK,
+        "duckdb.connect('db').execute('SELECT 1; DELETE FROM t')",
+    ): "read db, write db",
+    (
+        DUCK,
+        "c = duckdb.connect('db'); c.sql('SELECT 2').insert_into('t')",
+    ): "read db, write db",
+    (
+        DUCK,
+        "c = duckdb.connect(); c.sql(\"ATTACH 'db' AS a\"); c.sql('CREATE TABLE u AS FROM a.t')",
+    ): "read db",
+    (
+        DUCK,
+        "c = duckdb.connect(); c.sql(\"ATTACH 'db' AS a\"); c.sql('DROP TABLE a.t')",
+    ): "read db, write db",
+    (SQLITE, "use(lambda c: pd.read_sql('SELECT * FROM t', c))"): "read db",
+    (SQLITE, "use(lambda c: c.cursor().execute('DELETE FROM t'))"): "read db, write db",
+    (
+        MEMORY,
+        "fs.cat('/w/a'); fs.rm('/w/a')",
+    ): "read memory:///w/a, write memory:///w/a",
+    (MEMORY, "with fsspec.open('memory:///w/b', 'w'): pass"): "write memory:///w/b",
+}
+
+
+@pytest.mark.parametrize(("top", "body"), LIBRARIES, ids=[b for _, b in LIBRARIES])
+def test_a_librarys_call_gives_its_events(top: str, body: str) -> None:
+    events = {e for e in run(f"{top} | {body}") if not e.startswith(("test", "list"))}
+    assert ", ".join(sorted(events)) == LIBRARIES[top, body]
+
+
+@pytest.mark.parametrize(
+    ("top", "body"),
+    [
+        (PANDAS, "df.to_parquet('a.csv')"),
+        (ARROW, "pq.write_table(t, 'a.csv')"),
+        (POLARS, "t.write_parquet('a.csv')"),
+        (DUCK, "duckdb.sql(\"COPY (SELECT 2) TO 'a.csv'\")"),
+        ("import joblib", "joblib.dump(1, 'a.csv')"),
+    ],
+    ids=["pandas", "pyarrow", "polars", "duckdb", "joblib"],
+)
+def test_a_library_leaves_a_refused_file_alone(top: str, body: str) -> None:
+    with pytest.raises(Refused):
+        run(f"{top} | {body}", refusing="write")
+    assert Path("a.csv").read_text() == "x\n1\n"
+
+
+TYPICAL = """
+from kedro_steelcap.observing.watch import watching
+
+def node():
+    import io, logging, warnings
+    import matplotlib.pyplot as plt, pandas as pd, rich.logging
+    from sklearn.linear_model import LinearRegression
+    from sklearn.model_selection import cross_val_score
+
+    logging.basicConfig(handlers=[rich.logging.RichHandler(rich_tracebacks=True)])
+    df = pd.DataFrame({"x": range(8), "t": pd.Timestamp(0, tz="Europe/Paris")})
+    cross_val_score(LinearRegression(), df[["x"]], df.x, cv=2, n_jobs=2)
+    df.x.plot(title="$x^2$").figure.savefig(io.BytesIO())
+    warnings.warn("careful")
+    logging.error("oh", exc_info=ValueError(), stack_info=True)
+
+for _ in "cold", "warm":
+    with watching(lambda *event: print(">", *event)):
+        node()
+with watching(lambda *event: print(">", *event)):
+    from pyarrow.csv import read_csv
+    read_csv("a.csv")
+"""
+
+
+def test_libraries_own_doings_give_nothing_even_as_they_are_imported(
+    folder: Path,
+) -> None:
+    Path("typical.py").write_text(TYPICAL)
+    done = subprocess.run(
+        [sys.executable, "typical.py"],
+        env=os.environ | {"MPLBACKEND": "Agg"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    events = [line for line in done.stdout.splitlines() if line.startswith(">")]
+    assert {event.split(maxsplit=2)[2] for event in events} == {str(folder / "a.csv")}
 
 
 def test_copying_the_environment_reads_every_variable() -> None:
@@ -161,3 +300,30 @@ def test_functions_pass_for_the_real_ones_and_are_put_back() -> None:
     after = open, os.stat, os.environ.__getitem__.__code__
     assert list(map(id, after)) == list(map(id, before[:3]))
     assert sys.meta_path == before[3]
+
+
+CLOCKS = {
+    "return date.today()": ["date.today"],
+    "return dt.datetime.now(UTC).year": ["datetime.now"],
+    "return field(default_factory=datetime.utcnow)": ["datetime.utcnow"],
+    "return pd.Timestamp('now'), np.datetime64('today')": [
+        "np.datetime64",
+        "pd.Timestamp",
+    ],
+    "return time.strftime('%Y'), time.localtime()": ["time.localtime", "time.strftime"],
+    "t = time.time(); return t": ["time.time"],
+    "t = time.time(); return time.time() - t, t": ["time.time"],
+    "return datetime.now() - born": ["datetime.now"],
+    "return df.where(F.current_date() > df.day)": ["F.current_date"],
+    "return run('SELECT * FROM t WHERE day < now()')": ["now"],
+    "t = time.time(); work(); return time.time() - t": [],
+    "a = datetime.now(); work(); b = datetime.now(); return (b - a).seconds": [],
+    "logger.info('at %s', datetime.now())": [],
+    "return time.perf_counter(), time.localtime(0), day.strftime('%Y'), day.time()": [],
+    "return df['current_date'], row.today, pd.Timestamp('2020'), 'select one now'": [],
+}
+
+
+@pytest.mark.parametrize("body", CLOCKS)
+def test_the_clock_is_told_from_a_stopwatch(body: str) -> None:
+    assert clock.reads(f"def node(): {body}") == CLOCKS[body]
