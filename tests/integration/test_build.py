@@ -150,7 +150,7 @@ def test_a_parameter_reruns_all_that_share_memory(project):
     given = ("--params", "options.test_size=0.3")
     found = plan(project, *given)
     assert found["split"] == ["`options.test_size` 0.2 → 0.3"]
-    assert found["train"] == ["it runs together with `split`"]
+    assert found["train"] == ["if `X_train` changes"]
     assert build(project, *given) == MODELLING
     assert plan(project, "--params", "options.token=x,options.test_size=0.3")[
         "split"
@@ -248,7 +248,6 @@ def test_outputs_and_entries_are_checked(project, harm, reason):
             {"more": custom("Service", address="data/more.txt")},
             "`more` cannot be fingerprinted",
         ),
-        ({"copy": {"type": "MemoryDataset"}}, "it has no stored output"),
         ({}, "it is tagged `always`"),
     ],
 )

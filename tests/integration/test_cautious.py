@@ -156,7 +156,7 @@ def test_a_node_with_no_output_holds_those_that_share_its_memory(start):
     nodes = (
         'node(first, "raw", "held", name="first"), '
         'node(second, "held", "end", name="second"), '
-        'node(lambda _: note("mail"), "held", None, name="mail")'
+        'node(lambda _: note("mail"), "held", None, name="mail", tags="always")'
     )
     project = start(nodes)
     change(project, "second")

@@ -5,12 +5,13 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from kedro_steelcap.planning.groups import groups_of
+from kedro_steelcap.planning.groups import dependants, groups_of
 from kedro_steelcap.planning.keys import as_source, made_from
 from kedro_steelcap.planning.plan import plan
 from kedro_steelcap.planning.runner import waves
 from kedro_steelcap.planning.specs import DatasetSpec, NodeSpec, Specs
 from kedro_steelcap.planning.states import UNFINISHED, State
+from kedro_steelcap.store.provenance import Source
 from kedro_steelcap.store.record import Record
 
 FILE = DatasetSpec("csv", effect="replace")
@@ -142,7 +143,8 @@ def test_a_pickle_changes_with_the_code_that_it_names():
 
 def test_nodes_joined_in_memory_run_together():
     found = planned(chain(), changed(after_a_run(chain()), "model", reads="missing"))
-    assert found["split"] == ("stale", ["it runs together with `train`"])
+    reason = "it runs together with `train`, tied in memory by `_rows`"
+    assert found["split"] == ("stale", [reason])
 
 
 def test_the_outputs_of_a_group_must_come_from_one_run():
@@ -230,3 +232,50 @@ def test_a_doubt_holds_nothing_back_in_a_cautious_plan():
     found = planned(chain({"tags": ["always"]}), after_a_run(chain()), cautious=True)
     reasons = ["nothing is known to have changed", "it is tagged `always`"]
     assert found == {"clean": ("left", reasons), "split": FRESH, "train": FRESH}
+
+
+def splitting(code="1", **fields):
+    return specs_with(
+        node("split", "raw", "_a _b", code={"function nodes.split": code}, **fields),
+        node("train", "_a", "model", **fields),
+        node("score", "model _b", "score"),
+    )
+
+
+def with_values(states):
+    for name, value in ("model", "_a"), ("score", "_b"):
+        made = states[name].record.made.with_inputs({value: Source(True, "hash")})
+        states = recorded(states, name, made=made)
+    return states
+
+
+def test_a_node_whose_in_memory_inputs_are_fingerprinted_waits_for_them():
+    assert planned(splitting("2"), with_values(after_a_run(splitting()))) == {
+        "split": ("stale", ["function `split` changed"]),
+        "train": ("maybe", ["if `_a` changes"]),
+        "score": ("maybe", ["if `model` changes", "if `_b` changes"]),
+    }
+
+
+def test_nodes_that_share_a_generator_are_never_spared():
+    states = with_values(after_a_run(splitting(generators=["rng"])))
+    found = planned(splitting("2", generators=["rng"]), states)
+    assert {state for state, _ in found.values()} == {"stale"}
+
+
+def test_the_outputs_of_nodes_that_share_a_generator_must_come_from_one_run():
+    specs = specs_with(*(node(n, "", n, generators=["rng"]) for n in "ab"))
+    found = planned(specs, recorded(after_a_run(specs), "b", run_id="other"))
+    assert found["a"] == ("stale", ["its group's outputs come from different runs"])
+
+
+def test_a_failure_holds_back_what_follows_and_what_would_confirm_its_input():
+    specs = specs_with(
+        node("read", "inbox", "a"),
+        node("sum", "a", "_b"),
+        node("plot", "_b", "c"),
+        node("confirm", "raw", "d", confirms=True),
+        node("aside", "raw", "e"),
+        inbox=replace(FILE, has_checkpoint=True),
+    )
+    assert dependants(specs, "read", lambda _: False) == {"sum", "plot", "confirm"}
