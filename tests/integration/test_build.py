@@ -12,7 +12,7 @@ import random
 from pathlib import Path
 
 def note(name):
-    with open("calls.log", "a") as log:
+    with open("../calls.log", "a") as log:
         log.write(name + " ")
 
 def _strip(value):
@@ -96,7 +96,7 @@ def project(make_project):
 
 
 def build(project, *options):
-    log = project.write("calls.log", "")
+    log = project.write("../calls.log", "")
     project.cli("build", *options)
     return set(log.read_text().split())
 
@@ -288,7 +288,7 @@ def test_selection_is_as_for_run(project):
 def test_other_hooks_see_one_run_and_no_skipped_node(project):
     project.set_hook("", others="datasets.Witness()")
     project.edit("src/demo/nodes.py", "value.strip()", "value.upper()")
-    log = project.write("calls.log", "")
+    log = project.write("../calls.log", "")
     project.cli("build")
     events = log.read_text().split()
     assert [events.count(event) for event in ("start", "end", "load:more")] == [1, 1, 0]

@@ -12,7 +12,7 @@ NODES = """
 import pandas as pd
 
 def note(name):
-    with open("calls.log", "a") as log:
+    with open("../calls.log", "a") as log:
         log.write(name + " ")
 
 def first(*inputs):

@@ -96,5 +96,5 @@ def test_a_hook_finds_each_output_at_its_path(make_project, runner):
     project.set_hook("", others="datasets.ReadsBack()")
     project.run(gives(("a", "b"), ["x", "y"]))
     project.run(gives(("c", "d"), ["x", "y"]), runner=runner())
-    calls = project.read("calls.log")
+    calls = project.read("../calls.log")
     assert (calls[:2], sorted(calls[2:])) == ("ab", ["c", "d"])

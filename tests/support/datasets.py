@@ -219,7 +219,7 @@ class ReplacesModel:
 
 class Witness:
     def _note(self, event):
-        with open("calls.log", "a") as log:
+        with open("../calls.log", "a") as log:
             log.write(f"{event} ")
 
     @hook_impl
@@ -260,7 +260,7 @@ class ReadsBack:
 
     @hook_impl
     def after_dataset_saved(self, dataset_name):
-        with open("calls.log", "a") as log:
+        with open("../calls.log", "a") as log:
             log.write(Path(f"data/{dataset_name}.txt").read_text())
 
 
