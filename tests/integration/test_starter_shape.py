@@ -6,7 +6,8 @@ from kedro_steelcap.debug import failures
 from kedro_steelcap.planning.execution import Execution
 from tests.integration.test_build import plan
 from tests.integration.test_promote import leave, promote
-from tests.support.project import csv, parts, text
+from tests.support.project import csv, parts, text, tree
+from tests.support.team import choose, publish
 
 NODES = """
 import logging
@@ -250,6 +251,23 @@ def test_a_store_that_cannot_be_written_fails_no_run(start):
     project.write("data/_lineage/_nodes", "a file where the folder belongs")
     project.run_registered()
     assert build(project) == {"split", "evaluate"}
+
+
+def test_only_published_code_records_a_node_on_a_shared_trunk(make_team):
+    team = make_team()
+    team.ann.set_nodes('node(nodes.join, ["raw", "params:word"], None, name="check")')
+    publish(team.ann, "one")
+    team.ann.run_registered()
+    bob, before = team.join("Bob"), tree(team.store)
+    assert plan(bob) == {}
+
+    choose(bob, "mine")
+    bob.run_registered()
+
+    assert tree(team.store) == before
+    publish(team.ann, "two")
+    bob.git("fetch")
+    assert bob.cli("plan", "--json")["behind"] == 1
 
 
 def test_a_cautious_build_runs_a_node_that_only_logged_unless_it_was_edited(start):
