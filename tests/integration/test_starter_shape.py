@@ -301,6 +301,7 @@ def test_an_incremental_dataset_with_nothing_new_is_fresh(start):
     (project.data / "inbox/1.txt").unlink()
     assert build(project) == set()
     assert project.load("a") == "{'2': '2'}"
+    assert "replaced" not in project.cli("lineage", "a")
 
 
 def test_a_partition_that_comes_during_a_build_is_not_confirmed_unread(
