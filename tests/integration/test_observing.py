@@ -201,6 +201,28 @@ def test_in_doubt_it_runs_unless_it_is_pure(built, body, doubt, tags):
     assert [doubt in reason for reason in reasons] == ([] if tags else [True])
 
 
+def test_the_clock_counts_in_a_module_loaded_by_name_and_in_a_load(built):
+    project = built('importlib.import_module("demo.plugin").rate()')
+    today = "import datetime\n\ndef rate():\n    return datetime.date.today()"
+    project.write("src/demo/plugin.py", today)
+    project.cli("build")
+    assert "it reads the clock" in str(stale(project)["first"])
+
+    source = project.path / "src/demo/pipeline_registry.py"
+    dated = "super().load() + time.ctime()"
+    project.write(source, source.read_text().replace("super().load()", dated))
+    entry = "{type: demo.pipeline_registry.Joined, filepath: data/raw.txt}"
+    project.write("conf/local/catalog.yml", f"raw: {entry}")
+    project.cli("build")
+    assert "the load of `raw` reads the clock" in str(stale(project)["first"])
+
+
+def test_a_new_variable_counts_where_all_are_searched(built, monkeypatch):
+    project = built('[name for name in os.environ if name == "REGION"]')
+    monkeypatch.setenv("REGION", "north")
+    assert "the environment has other variables" in stale(project)["first"]
+
+
 def test_a_stopwatch_is_not_the_clock(built):
     body = "start = time.time()\nprint(time.time() - start)\nreturn raw"
     assert stale(built(body)) == {}
