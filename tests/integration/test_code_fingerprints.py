@@ -1,11 +1,13 @@
 import importlib
 import os
 import re
+import shutil
 import subprocess
 import sys
 
 import pytest
 
+import kedro_steelcap
 from kedro_steelcap.code.fingerprints import Fingerprinter
 
 HELPERS = """
@@ -220,7 +222,7 @@ def test_it_is_the_same_in_every_process(tmp_path):
     program = (
         "from pathlib import Path; from shop.nodes import NODE; "
         "from kedro_steelcap.code.fingerprints import Fingerprinter; "
-        "print(Fingerprinter(Path.cwd()).of(NODE))"
+        "print(Fingerprinter(Path.cwd()).of(NODE).parts)"
     )
     found = {
         subprocess.check_output(
@@ -242,6 +244,21 @@ STYLES = {
     "private field": "import pydantic\nclass M(pydantic.BaseModel):\n"
     "  _k: int = <<1|2>>\ndef f(): return M()",
     "query": "LIMIT = <<1|2>>\ndef f(table): return table.query('a > @LIMIT')",
+    "query in a constant": "T = <<1|2>>\nQ = 'a > @T'\ndef f(t): return t.query(Q)",
+    "formula": "def scaled(x): return <<1|2>>\ndef f(fit): return fit('y ~ scaled(x)')",
+    "distribution": "import scipy.stats\nP = scipy.stats.uniform(0, <<1|2>>)\n"
+    "def f(): return P",
+    "expression": "import polars as pl\ndef g(x): return <<1|2>>\n"
+    "E = pl.col('a').map_batches(g)\ndef f(): return E",
+    "schema": "import pydantic\nclass M(pydantic.BaseModel):\n  '<<One|Two>>'\n"
+    "def f(): return M.model_json_schema()",
+    "module's getattr": "from . import lazy\ndef f(): return lazy.size\n"
+    "#lazy\ndef __getattr__(name):\n"
+    "  if name == 'size': return <<1|2>>\n  raise AttributeError",
+    "frozen": "import dataclasses\n@dataclasses.dataclass(order=<<True|False>>)\n"
+    "class A: pass\ndef f(): return A",
+    "named tuple": "import collections\nA = collections.namedtuple('A', '<<a|b>>')\n"
+    "def f(): return A",
     "metaclass": "class Meta(type):\n  def size(cls): return <<1|2>>\n"
     "class A(metaclass=Meta): pass\ndef f(): return A.size()",
     "subclasses": "class A: pass\nclass B(A):\n  k = <<1|2>>\n"
@@ -286,3 +303,61 @@ def test_more_ways_to_write_code(tmp_path, monkeypatch, style):
         return code.parts
 
     assert parts(1) == parts(1) != parts(2)
+
+
+PORTABLE = """
+import collections, dataclasses, enum, typing
+class Colour(enum.Enum):
+    RED = 1
+    def lower(self): return self.name.lower()
+class Level(enum.IntFlag):
+    LOW = enum.auto()
+@dataclasses.dataclass(frozen=True, order=True)
+class Options:
+    depth: int = 4
+    names: list[str] = dataclasses.field(default_factory=list)
+class Point(typing.NamedTuple):
+    x: int = 0
+Pair = collections.namedtuple("Pair", "a b")
+START = Options(), Point(), Colour.RED
+def f(): return Colour, Level, Options, Point, Pair, START
+"""
+
+
+def parts_in_a_process(folder, source, python=sys.executable):
+    (folder / "made.py").write_text(source)
+    # Another Python has no Kedro, of which only the package's name is needed.
+    program = (
+        "import sys, types; from pathlib import Path\n"
+        "bare = types.SimpleNamespace(PACKAGE_NAME='', NodeError=0, one_line=0)\n"
+        "bare.project = sys.modules['kedro.framework'] = bare\n"
+        "sys.modules['kedro_steelcap.errors'] = bare\n"
+        "sys.modules['kedro_steelcap'] = types.ModuleType('kedro_steelcap')\n"
+        f"sys.modules['kedro_steelcap'].__path__ = {kedro_steelcap.__path__}\n"
+        "from kedro_steelcap.code.fingerprints import Fingerprinter; import made\n"
+        "code = Fingerprinter(Path.cwd()).of(made.f); print(code.opaque, code.parts)"
+    )
+    found = subprocess.check_output([python, "-Bc", program], cwd=folder, text=True)
+    assert found.startswith("None ")
+    return found
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.12", "3.13"])
+def test_classes_that_python_builds_are_the_same_in_each_python(tmp_path, version):
+    python = shutil.which(f"python{version}")
+    if not python or subprocess.run([python, "-V"], capture_output=True).returncode:
+        pytest.skip(f"needs Python {version}")
+    here = parts_in_a_process(tmp_path, PORTABLE)
+    assert parts_in_a_process(tmp_path, PORTABLE, python) == here
+
+
+def test_clients_and_distributions_are_the_same_in_every_process(tmp_path):
+    source = (
+        "import boto3, rich.console, scipy.stats\n"
+        "PRIOR, OUT = scipy.stats.uniform(0, 1), rich.console.Console()\n"
+        "S3 = boto3.client('s3', endpoint_url='http://127.0.0.1:9', "
+        "aws_access_key_id='a', aws_secret_access_key='b')\n"
+        "def f(): return PRIOR, OUT, S3\n"
+    )
+    first = parts_in_a_process(tmp_path, source)
+    assert parts_in_a_process(tmp_path, source.replace("'b'", "'c'")) == first
