@@ -296,7 +296,18 @@ def test_a_librarys_release_is_named_and_not_the_entry(edited, monkeypatch):
         libraries, "of_distribution", lambda n: "9" if n == "pandas" else real(n)
     )
     assert stale(edited.project) == {"a": [f"`pandas` {real('pandas')} → 9"]}
-    assert changes.of_entry("a", "x;p=1", "y;p=2") == "the catalog entry `a` changed"
+    assert (
+        changes.of_entry("a", "1;x;p=1", "2;y;p=2") == "the catalog entry `a` changed"
+    )
+
+
+def test_an_entry_that_was_recorded_without_its_libraries_is_the_same(edited):
+    edited({})
+    for file in edited.project.data.glob("_lineage/*.json"):
+        older, count = re.subn(r'(?<=[0-9a-f]{24});[^"]*', "", file.read_text())
+        assert count
+        file.write_text(older)
+    assert stale(edited.project) == {}
 
 
 def test_a_library_from_git_counts_by_its_files(tmp_path, monkeypatch):
