@@ -157,6 +157,28 @@ def test_a_value_that_is_not_copied_ties_its_nodes(start):
     assert build(project) == ALL
 
 
+def test_a_node_is_not_spared_by_the_edit_that_unties_it(start):
+    project = start(run=False)
+    project.edit(CODE, "def note", "RNG = np.random.default_rng(1)\ndef note")
+    for name in ("split", "train"):
+        project.edit(CODE, f'note("{name}")', f'note("{name}"); RNG.random()')
+    project.run_registered()
+    project.edit(CODE, 'note("split"); RNG.random()', 'note("split")')
+    assert "train" in build(project)
+
+
+def test_a_node_that_draws_unseen_from_what_the_split_seeded_is_not_spared(start):
+    project = start(run=False)
+    project.edit(CODE, 'note("split")', 'note("split"); np.random.seed(1)')
+    project.edit(
+        CODE, 'note("train")', 'note("train"); getattr(y_train, "sam" + END)()'
+    )
+    project.edit(CODE, "def note", 'END = "ple"\ndef note')
+    project.run_registered()
+    project.edit(CODE, "seed(1)", "seed(2)")
+    assert "train" in build(project)
+
+
 def test_a_value_that_is_large_beside_its_node_has_no_fingerprint(start):
     project = start(run=False)
     project.edit(CODE, 'train["y"], test', "np.zeros(30_000_000), test")
@@ -255,7 +277,7 @@ def test_a_store_that_cannot_be_written_fails_no_run(start):
 
 def test_only_published_code_records_a_node_on_a_shared_trunk(make_team):
     team = make_team()
-    team.ann.set_nodes('node(nodes.join, ["raw", "params:word"], None, name="check")')
+    team.ann.set_nodes('node(lambda *_: None, ["raw", "params:word"], None)')
     publish(team.ann, "one")
     team.ann.run_registered()
     bob, before = team.join("Bob"), tree(team.store)
