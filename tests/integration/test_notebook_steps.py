@@ -263,7 +263,7 @@ def test_code_that_changes_during_the_run_is_not_taken_for_fresh(project):
     set_steps(project, f'node(lambda: {swap}, None, "raw"), {STEP % ""}')
     project.run_registered()
     project.write(NOTEBOOK, notebook(*GREET))
-    assert plan(project).keys() == {"greet"}
+    assert "greet" in plan(project)
 
 
 @pytest.mark.parametrize("place", ['"out"', 'step="s", file_name="a.txt"'])

@@ -1,0 +1,53 @@
+"""Files that a node writes to a bucket by itself."""
+
+import pytest
+
+from kedro_steelcap.errors import RefusedError
+from tests.integration.test_build import plan
+from tests.integration.test_side_files import FRAME, set_bodies
+from tests.support.project import text
+
+
+@pytest.fixture
+def project(make_project, s3_server, bucket):
+    entries = {
+        n: text(f"{bucket}/lake/{n}.txt", credentials="s3") for n in ("raw", "out")
+    }
+    keys = {"s3": s3_server.credentials}
+    project = make_project(entries, credentials=keys)
+    project.write("conf/base/globals.yml", f"data_root: {bucket}/lake")
+    s3_server.put(f"{bucket}/lake/raw.txt", b"raw")
+    project.switch("dev")
+    return project
+
+
+@pytest.mark.parametrize(
+    "deed",
+    [
+        FRAME + ".to_csv('{lake}/side.csv', storage_options={keys})",
+        FRAME + ".to_parquet('{lake}/side.parquet', storage_options={keys})",
+        "import s3fs; s3fs.S3FileSystem(**{keys}).rm('{lake}', recursive=True)",
+    ],
+)
+def test_a_branch_is_refused(project, s3_server, bucket, deed):
+    deed = deed.replace("{lake}", f"{bucket}/lake")
+    set_bodies(project, out=deed.replace("{keys}", repr(s3_server.credentials)))
+    before = s3_server.objects(bucket)
+    with pytest.raises(RefusedError, match="may not write"):
+        project.run_registered()
+    assert s3_server.objects(bucket) == before
+
+
+def test_branch_path_gives_a_url_that_is_checked_and_cleaned(
+    project, s3_server, bucket
+):
+    path, keys = f"branch_path('{bucket}/lake/side.csv')", s3_server.credentials
+    set_bodies(project, out=f"{FRAME}.to_csv({path}, storage_options={keys})")
+    before = s3_server.objects(bucket)
+    project.run_registered()
+    assert plan(project) == {}
+
+    s3_server.put(f"{bucket}/lake/_branches/dev/side.csv", b"edited")
+    assert f"`{bucket}/lake/side.csv` differs" in str(plan(project))
+    project.cli("branch", "clean")
+    assert s3_server.objects(bucket) == before
