@@ -45,7 +45,7 @@ def test_branch_path_gives_a_url_that_is_checked_and_cleaned(
     set_bodies(project, out=f"{FRAME}.to_csv({path}, storage_options={keys})")
     before = s3_server.objects(bucket)
     project.run_registered()
-    assert plan(project) == {}
+    assert plan(project) == {"out": ["it reaches another machine, `127.0.0.1`"]}
 
     s3_server.put(f"{bucket}/lake/_branches/dev/side.csv", b"edited")
     assert f"`{bucket}/lake/side.csv` differs" in str(plan(project))
