@@ -207,6 +207,16 @@ def test_a_library_leaves_a_refused_file_alone(top: str, body: str) -> None:
     assert Path("a.csv").read_text() == "x\n1\n"
 
 
+@pytest.mark.parametrize("library", ["sqlite3", "duckdb"])
+def test_a_database_that_an_earlier_watch_opened_is_read_again(library: str) -> None:
+    with heard():
+        connection = __import__(library).connect("db")
+    with heard() as events:
+        connection.execute("SELECT 1")
+    connection.close()
+    assert events == {"read db"}
+
+
 TYPICAL = """
 from kedro_steelcap.observing.watch import watching
 
@@ -300,6 +310,48 @@ def test_functions_pass_for_the_real_ones_and_are_put_back() -> None:
     after = open, os.stat, os.environ.__getitem__.__code__
     assert list(map(id, after)) == list(map(id, before[:3]))
     assert sys.meta_path == before[3]
+
+
+WORKERS = """
+import multiprocessing, os
+from concurrent.futures import ProcessPoolExecutor
+from joblib import Parallel, delayed
+from kedro_steelcap.observing.watch import watching
+
+def work(name):
+    os.path.exists(name)
+    try:
+        os.remove("a.csv")
+    except KeyError:
+        os.getenv(name)
+
+def hear(kind, subject):
+    if kind == "write":
+        raise KeyError
+    print(kind, os.path.basename(subject))
+
+if __name__ == "__main__":
+    with watching(hear):
+        Parallel(2)(delayed(work)("joblib") for _ in range(9))
+        with ProcessPoolExecutor(1) as pool:
+            list(pool.map(work, ["executor"]))
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            pool.map(work, ["pool"])
+        process = multiprocessing.Process(target=work, args=["process"])
+        process.start()
+        process.join()
+"""
+
+
+def test_worker_processes_are_heard_and_refused() -> None:
+    Path("workers.py").write_text(WORKERS)
+    said = subprocess.check_output([sys.executable, "workers.py"], text=True)
+    assert said.splitlines() == [
+        f"{kind} {name}"
+        for name in ("joblib", "executor", "pool", "process")
+        for kind in ("test", "variable")
+    ]
+    assert Path("a.csv").exists()
 
 
 CLOCKS = {
