@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import shutil
 import time
 
@@ -35,7 +36,7 @@ def mix(name, *values):
 USES = {
     "file": 'Path("files/file").read_text()',
     "cached": "cached()",
-    "table": 'pd.read_parquet("files/table.parquet").to_dict()',
+    "table": 'pd.read_parquet("files/table.parquet").a.tolist()',
     "flag": 'Path("files/flag").exists()',
     "listing": 'sorted(glob.glob("listed/*"))',
     "variable": 'os.getenv("VARIABLE")',
@@ -249,6 +250,11 @@ def test_build_equals_run_after_each_kind_of_edit(new_world):
     world.write()
     world.check()
     world.edit_each_use()
+    # Or else a build that runs everything would pass.
+    planned = world.project.cli("plan", "--json")["nodes"]
+    reasons = [why for n in planned if n["state"] == "stale" for why in n["reasons"]]
+    assert [why for why in reasons if not re.search("clock|together", why)] == []
+    assert "fresh" in {node["state"] for node in planned}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
