@@ -4,6 +4,7 @@ import hashlib
 import textwrap
 
 import pytest
+from kedro.framework.session import KedroSession
 
 from tests.support.project import parts, text, tree
 
@@ -247,3 +248,16 @@ def test_a_secret_file_cannot_be_guessed_from_its_record(built, name):
     assert guess not in b"".join(tree(project.data).values())
     project.write(name, "4321")
     assert stale(project) == {"first": [f"`{name}` changed"]}
+
+
+def test_a_cache_that_outlives_its_file_is_not_trusted(built):
+    project = built("cached()")
+    project.write("q.sql", "2")
+    with KedroSession.create(project.path) as session:
+        session.run()
+    assert project.load("middle") == "1"
+    assert stale(project)["first"] == [
+        "it may have had an earlier `q.sql` from a cache"
+    ]
+    project.cli("build")
+    assert (project.load("middle"), stale(project)) == ("2", {})
