@@ -157,6 +157,12 @@ CHANGING = """
   def after_node_run(self, outputs):
     for name in outputs: outputs[name] += "<<x|y>>"
 """
+LEAVING = """
+  @hook_impl
+  def before_node_run(self): STATE["k"] = <<1|2>>
+STATE = {}
+"""
+SHADOWED = CHANGING + "  def other(self): outputs = {}"
 SEED = {"parameters": FILES["parameters"].replace("seed: 1", "seed: <<1|2>>")}
 RATE = {"parameters": FILES["parameters"].replace("rate: 1", "rate: <<1|2>>")}
 
@@ -167,6 +173,8 @@ RATE = {"parameters": FILES["parameters"].replace("rate: 1", "rate: <<1|2>>")}
         (hooks(SEEDING) | SEED, ["`seed`, which a hook reads, changed"]),
         (hooks(SEEDING, "more=<<1|2>>"), ["hook `Mine` changed"]),
         (hooks(CHANGING), ["hook `Mine` changed"]),
+        (hooks(LEAVING), ["hook `Mine` changed"]),
+        (hooks(SHADOWED), ["hook `Mine` changed"]),
         (hooks(SEEDING) | RATE, None),
         (hooks(TIMING), None),
         (
@@ -232,6 +240,18 @@ def test_nodes_run_together_if_one_leaves_something_for_another(
         B: f"{start}def b(query): return str(({second}))",
     }
     assert list(edited(files | RATE)) == ["a", "b"][: 1 + is_tied]
+
+
+def test_what_a_cached_helper_read_counts_for_each_node_that_calls_it(edited):
+    start = "from demo.common import names\n"
+    files = {
+        "common": "import functools\n@functools.cache\ndef names():\n"
+        "  with open('src/demo/names.py') as file: return file.read()",
+        "names": "<<one|two>>",
+        A: f"{start}def a(rate): return names()",
+        B: f"{start}def b(query): return names()",
+    }
+    assert edited(files) == {n: ["`src/demo/names.py` changed"] for n in "ab"}
 
 
 def test_a_fingerprint_is_the_same_after_the_node_has_run(edited):
