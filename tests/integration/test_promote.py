@@ -451,9 +451,13 @@ def test_a_killed_promotion_shows_all_old_or_all_new(make_project, last):
         "x": text("data/x.txt"),
     }
     old, new = ({"a": "0", "b": "0"}, "0", "0"), ({"a": "1", "b": "1"}, "1", "1")
-    project = merged(make_project, entries, gives(old, [*"pvx"]), gives(new, [*"pvx"]))
-    project.write("src/demo/settings.py", project.read("src/demo/settings.py") + DYING)
-    project.commit()
+
+    def make(*arguments):
+        project, file = make_project(*arguments), "src/demo/settings.py"
+        project.write(file, project.read(file) + DYING)
+        return project
+
+    project = merged(make, entries, gives(old, [*"pvx"]), gives(new, [*"pvx"]))
 
     project.kedro(
         "branch", "promote", "dev", code=-signal.SIGKILL, env={"LAST": str(last)}
