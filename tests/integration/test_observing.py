@@ -1,6 +1,7 @@
 """What a node uses by itself counts in a plan and in a promotion."""
 
 import hashlib
+import sys
 import textwrap
 
 import pytest
@@ -114,6 +115,28 @@ def test_it_is_passed_on_through_memory(built, runner):
     project.cli("build")
     assert project.load("out") == "2"
     assert "reads q.sql" in project.cli("lineage", "out")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "with mp.Pool(1, open, ['q.sql']) as pool: pool.map(abs, [1])",
+        "class Own(mp.Process):\n    def run(self): open('q.sql').close()\n"
+        "own = Own(); own.start(); own.join()",
+    ],
+    ids=["initializer", "subclass"],
+)
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_all_that_a_process_does_is_watched(built, body):
+    top = "import multiprocessing\nmp = multiprocessing.get_context('fork')"
+    project = built(f"{top}\n{body}\nreturn ''")
+    project.write("q.sql", "2")
+    assert stale(project) == {"first": ["`q.sql` changed"]}
+
+
+def test_filling_a_joblib_cache_leaves_a_node_fresh(built):
+    body = "import joblib\nreturn joblib.Memory('cache').cache(second)(1)"
+    assert stale(built(body)) == {}
 
 
 def test_a_partitions_function_is_watched(built):

@@ -87,7 +87,8 @@ EXACTLY = {
     "import bz2 | bz2.open('z', 'w').close()": "write z",
     "os.makedirs('e/f'); Path('d').mkdir(exist_ok=True); Path('d').resolve()": "",
     "Path('~').expanduser(); open(os.devnull, 'w').close()": "",
-    "import logging | logging.FileHandler('log').close()": "",
+    "import logging | logging.FileHandler('log').close()": "write log",
+    "import logging.handlers as h | h.RotatingFileHandler('log').close()": "write log",
     "import traceback | traceback.format_stack()": "",
     "from os import getenv | getenv('UNSET')": "variable UNSET",
     "'A' in os.environ; os.path.expandvars('$B')": "variable A, variable B",
@@ -126,6 +127,17 @@ LIBRARIES = {
     (PANDAS, "pd.read_parquet('p').to_parquet('o')"): "read p, write o",
     (PANDAS, "df.assign(y=1).to_parquet('o', partition_cols=['x'])"): "write o",
     (PANDAS, "np.save('o', np.load('n.npy'))"): "read n.npy, write o.npy",
+    (PANDAS, "np.loadtxt('a.csv', skiprows=1)"): "read a.csv",
+    (PANDAS, "np.genfromtxt(Path('a.csv'))"): "read a.csv",
+    (
+        "import scipy.io as io; io.mmwrite('m', [[1]])",
+        "io.mmwrite('o', io.mmread('m.mtx'))",
+    ): "read m.mtx, write o.mtx",
+    (POLARS, "pl.sql(\"SELECT * FROM t, read_csv('a.csv')\")"): "read a.csv",
+    (
+        DUCK,
+        "c = duckdb.connect('db'); c.sql('SELECT 2').create_view('v')",
+    ): "read db, write db",
     (ARROW, "pq.write_table(pq.read_table('p'), 'o')"): "read p, write o",
     (ARROW, "csv.write_csv(csv.read_csv('a.csv'), 'o')"): "read a.csv, write o",
     (ARROW, "feather.write_feather(t, 'o')"): "write o",
@@ -145,6 +157,8 @@ LIBRARIES = {
     ): "read p, write o",
     (DUCK, "mine = df; assert duckdb.sql('FROM mine, df').fetchall()"): "",
     (DUCK, "duckdb.sql(\"COPY (FROM 'a.csv') TO 'o.csv'\")"): "read a.csv, write o.csv",
+    (DUCK, "duckdb.execute('SELECT $1 IS DISTINCT FROM $1', ['se.cret'])"): "",
+    (DUCK, "duckdb.execute('SELECT trim(lower($1) FROM $1)', ['se.cret'])"): "",
     (DUCK, "duckdb.execute('FROM read_parquet(?)', ['p'])"): "read p",
     (
         DUCK,
@@ -215,6 +229,34 @@ def test_a_database_that_an_earlier_watch_opened_is_read_again(library: str) -> 
         connection.execute("SELECT 1")
     connection.close()
     assert events == {"read db"}
+
+
+@pytest.mark.parametrize(
+    ("library", "top", "body"),
+    [
+        (
+            "xgboost",
+            "lib.train({}, lib.DMatrix(x, x), 1).save_model('m.json')",
+            "lib.Booster(model_file='m.json').save_model('o.json')",
+        ),
+        (
+            "lightgbm",
+            "lib.train({}, lib.Dataset(x, x[:, 0]), 1).save_model('m.json')",
+            "lib.Booster(model_file='m.json').save_model('o.json')",
+        ),
+        (
+            "h5py",
+            "lib.File('m.json', 'w').close()",
+            "lib.File('m.json').close(); lib.File('o.json', 'w').close()",
+        ),
+    ],
+)
+def test_a_models_file_is_seen(library: str, top: str, body: str) -> None:
+    pytest.importorskip(library)
+    events = run(
+        f"import numpy, {library} as lib; x = numpy.ones((9, 1)); {top} | {body}"
+    )
+    assert events >= {"read m.json", "write o.json"}
 
 
 TYPICAL = """
