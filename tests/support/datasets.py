@@ -184,16 +184,9 @@ class Beside(Log):
         super().__init__(f"{filepath}.log")
 
 
-class _SelfClosing(sqlite3.Connection):
-    """A refused load gives the test nothing that it could close."""
-
-    def __del__(self):
-        self.close()
-
-
 class Connection(Plain):
     def load(self):
-        return sqlite3.connect(self.file, factory=_SelfClosing)
+        return sqlite3.connect(self.file)
 
 
 class Several(Plain):

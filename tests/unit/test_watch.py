@@ -93,7 +93,7 @@ EXACTLY = {
     "from os import getenv | getenv('UNSET')": "variable UNSET",
     "'A' in os.environ; os.path.expandvars('$B')": "variable A, variable B",
     "os.environ['OWN'] = '1'; os.environ.pop('OWN')": "",
-    "from omegaconf import OmegaConf as C | C.create({'a': '${oc.env:A,1}'}).a": "variable A",
+    "from omegaconf import OmegaConf as C; C.clear_resolvers() | C.create({'a': '${oc.env:A,1}'}).a": "variable A",
     "from pydantic_settings import BaseSettings\nclass S(BaseSettings): region: str = '' | S()": "variable REGION",
     "import importlib, by_name | importlib.import_module('by_name')": "module by_name",
     "from kedro.utils import load_obj | load_obj('by_name.X'); load_obj('os.sep')": "module by_name",
