@@ -164,7 +164,9 @@ def test_a_store_of_the_last_release(
     assert store.migrate() == []
     store.check(lambda branch: store.on(branch).catalog())
     for branch in ("main", "feature/x"):
-        assert "Nothing to run" in store.on(branch).cli("plan")
+        nodes = store.on(branch).cli("plan", "--json")["nodes"]
+        reasons = {why.rpartition("` ")[2] for n in nodes for why in n["reasons"]}
+        assert reasons == {"does not say what else it used"}
     ours = [
         name.split("/") for name in files() if "_lineage" in name or "_branches" in name
     ]

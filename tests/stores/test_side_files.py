@@ -5,7 +5,7 @@ import pytest
 from kedro_steelcap.errors import RefusedError
 from tests.integration.test_build import plan
 from tests.integration.test_side_files import FRAME, set_bodies
-from tests.support.project import text
+from tests.support.project import parts, text
 
 
 @pytest.fixture
@@ -51,3 +51,37 @@ def test_branch_path_gives_a_url_that_is_checked_and_cleaned(
     assert f"`{bucket}/lake/side.csv` differs" in str(plan(project))
     project.cli("branch", "clean")
     assert s3_server.objects(bucket) == before
+
+
+@pytest.mark.parametrize(
+    ("kind", "where"),
+    [("partitions", "local"), ("partitions", "s3"), ("dask", "local")],
+)
+def test_a_lazy_input_is_not_read_on_the_side(
+    make_project, s3_server, bucket, where, kind
+):
+    root = "data" if where == "local" else bucket
+    keys = {} if where == "local" else {"credentials": "s3"}
+    if kind == "dask":
+        entry = {"type": "dask.ParquetDataset", "filepath": f"{root}/p", **keys}
+        made = "dask.dataframe.from_dict({'a': [1]}, 1)"
+        read = "len(p.compute())"
+    else:
+        entry, made, read = parts(f"{root}/p", **keys), "{'a': '1'}", "p['a']()"
+    entries = {"p": entry, "out": text(f"{root}/out.txt", **keys)}
+    project = make_project(entries, credentials={"s3": s3_server.credentials})
+    project.write(
+        "src/demo/pipeline_registry.py",
+        "import dask.dataframe\n"
+        "from kedro.pipeline import Pipeline, node\n"
+        f"def make():\n    return {made}\n"
+        f"def read(p):\n    return str({read})\n"
+        "def register_pipelines():\n"
+        "    nodes = [node(make, None, 'p'), node(read, 'p', 'out')]\n"
+        "    return dict(__default__=Pipeline(nodes))\n",
+    )
+    project.switch("dev")
+    project.cli("build")
+    assert plan(project) == {}
+    shown = project.cli("lineage", "--json")["datasets"]
+    assert [deed for dataset in shown for deed in dataset["observed"]] == []

@@ -99,6 +99,7 @@ EXACTLY = {
     "from kedro.utils import load_obj | load_obj('by_name.X'); load_obj('os.sep')": "module by_name",
     "__import__('by_name')": "module by_name",
     "import by_name, json": "",
+    "import by_name\nby_name.__class__ = type('M', (type(os),), {'__setattr__': None}) | pass": "",
     "import runpy | runpy.run_path('by_name.py')": "read by_name.py",
     "import subprocess | subprocess.run([sys.executable, '-Sc', ''])": f"program {Path(sys.executable).name}",
     "os.system('echo secret')": "program echo",
@@ -245,6 +246,16 @@ def test_a_database_that_an_earlier_watch_opened_is_read_again(library: str) -> 
             "lib.Booster(model_file='m.json').save_model('o.json')",
         ),
         (
+            "torch",
+            "lib.save(lib.ones(1), 'm.json')",
+            "lib.save(lib.load('m.json', weights_only=True), 'o.json')",
+        ),
+        (
+            "cv2",
+            "lib.imwrite('m.png', x.astype('uint8'))",
+            "lib.imwrite('o.png', lib.imread('m.png'))",
+        ),
+        (
             "h5py",
             "lib.File('m.json', 'w').close()",
             "lib.File('m.json').close(); lib.File('o.json', 'w').close()",
@@ -256,7 +267,7 @@ def test_a_models_file_is_seen(library: str, top: str, body: str) -> None:
     events = run(
         f"import numpy, {library} as lib; x = numpy.ones((9, 1)); {top} | {body}"
     )
-    assert events >= {"read m.json", "write o.json"}
+    assert {event.partition(".")[0] for event in events} >= {"read m", "write o"}
 
 
 TYPICAL = """
