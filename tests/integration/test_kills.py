@@ -6,7 +6,7 @@ from tests.support.dying import killed_at_each_step, needs_fork
 from tests.support.nodes import gives
 from tests.support.project import opened, parts, text, tree
 
-pytestmark = needs_fork
+pytestmark = [needs_fork, pytest.mark.slow]
 STEP = {
     "type": "kedro_steelcap.StepDataset",
     "root": "data",

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -110,6 +110,8 @@ class Store(RuleBasedStateMachine):
         else:
             with pytest.raises(UnfinishedError, match="Something else has saved"):
                 self.project.run(*steps)
+        if self.branch == "main":  # The last node has a record of its own.
+            self.trunk = tree(self.project.data)
 
     @rule(branch=st.sampled_from(BRANCHES[1:]))
     def clean(self, branch):
@@ -146,6 +148,7 @@ def test_the_promises_hold(make_project, monkeypatch, start):
     project = make_project(ENTRIES)
     seeded = settings(
         database=None,
+        phases=[Phase.generate],
         max_examples=14,
         stateful_step_count=20,
         deadline=None,

@@ -8,6 +8,8 @@ from tests.support.nodes import gives
 from tests.support.project import opened, parts, text, tree
 from tests.support.team import choose, publish
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def team(make_team):

@@ -10,6 +10,8 @@ from tests.support.nodes import gives, shout
 from tests.support.project import text, tree
 from tests.support.team import NODES, choose, publish
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def team(make_team):

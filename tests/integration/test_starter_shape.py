@@ -1,5 +1,6 @@
 """A project whose split stays in memory, and whose last node only logs."""
 
+import numpy as np
 import pytest
 
 from kedro_steelcap.debug import failures
@@ -168,6 +169,7 @@ def test_a_node_is_not_spared_by_the_edit_that_unties_it(start):
 
 
 def test_a_node_that_draws_unseen_from_what_the_split_seeded_is_not_spared(start):
+    np.random.seed()
     project = start(run=False)
     project.edit(CODE, 'note("split")', 'note("split"); np.random.seed(1)')
     project.edit(

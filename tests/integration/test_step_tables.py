@@ -13,6 +13,8 @@ from kedro_steelcap.errors import SteelcapError
 from tests.integration.test_diff import branch_with, counts, diff
 from tests.integration.test_notebook_steps import by_hand
 
+pytestmark = pytest.mark.slow
+
 FORMATS = ["csv", "tsv", "xlsx", "json"]
 CLEAN = "id,name,amount\n1,Ulm,1234.5\n2,Köln,-2.25\n3,Ems,7\n"
 TABLE = {"id": [1, 2, 3], "name": ["Ulm", "Köln", "Ems"], "amount": [1234.5, -2.25, 7]}

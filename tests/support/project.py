@@ -8,10 +8,13 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import kedro
 import yaml
 from click.testing import CliRunner
+from dynaconf.loaders import py_loader
+from dynaconf.utils import files
 from kedro.framework.project import LOGGING, pipelines
 from kedro.framework.session import KedroSession
 from kedro.framework.startup import bootstrap_project
@@ -20,6 +23,12 @@ from kedro.pipeline import Pipeline
 from kedro_steelcap.cli import commands
 
 REPOSITORY = Path(__file__).parents[2]
+
+# Kedro's settings library reads the source of each frame, only to learn the script's
+# name. Under pytest's deep stack, that is most of a project's time to open.
+py_loader.inspect = files.inspect = SimpleNamespace(
+    stack=lambda: [SimpleNamespace(filename=sys.argv[0])]
+)
 
 
 def text(path, **more):
