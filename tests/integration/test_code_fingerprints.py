@@ -286,6 +286,9 @@ STYLES = {
 
 @pytest.mark.parametrize("style", STYLES)
 def test_more_ways_to_write_code(tmp_path, monkeypatch, style):
+    if "polars" in STYLES[style]:
+        pytest.importorskip("polars")
+
     def parts(side):
         for name in [name for name in sys.modules if name.partition(".")[0] == "store"]:
             del sys.modules[name]
@@ -352,6 +355,7 @@ def test_classes_that_python_builds_are_the_same_in_each_python(tmp_path, versio
 
 
 def test_clients_and_distributions_are_the_same_in_every_process(tmp_path):
+    pytest.importorskip("boto3")
     source = (
         "import boto3, rich.console, scipy.stats\n"
         "PRIOR, OUT = scipy.stats.uniform(0, 1), rich.console.Console()\n"

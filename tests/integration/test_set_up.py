@@ -124,7 +124,7 @@ CONFIG_LOADER_ARGS = {"base_env": "base", "default_run_env": "<<local|base>>"}
 
 def test_one_pipeline_in_a_process_has_the_set_up_of_all(edited):
     edited({A: "import random\nrandom.seed(1)\n" + FILES[A]})
-    edited.project.kedro("run", "--pipelines", "b", "--runner", "ParallelRunner")
+    edited.project.kedro("run", "--pipeline", "b", "--runner", "ParallelRunner")
     assert stale(edited.project) == {}
 
 

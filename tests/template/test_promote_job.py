@@ -178,6 +178,7 @@ def test_a_change_of_the_readme_leaves_the_scheduled_runs_data(new_team, tmp_pat
     team.by_hand("python", "-m", "kedro", "build", "--nodes=stamp")
     assert (store / "_branches/words/typed.txt").read_text() == "default"
     squash(team, "words")
+    (store / "inbox/c").write_text("3")
 
     job = team.catch_up()
 

@@ -26,7 +26,8 @@ def register_pipelines():
 
 def add_pipeline(path):
     (path / CODE).write_text(PIPELINE)
-    (path / "conf/base/catalog.yml").write_text(CATALOG)
+    catalog = path / "conf/base/catalog.yml"
+    catalog.write_text(f"{catalog.read_text()}\n{CATALOG}")
     (path / "data/01_raw/raw.txt").write_text("100")
     commit(path)
 

@@ -53,6 +53,8 @@ def heard(refusing: str = "") -> Iterator[set[str]]:
 def run(code: str, refusing: str = "") -> set[str]:
     """What stands before a `|` is the top of the module, and runs before the watch."""
     top, _, body = code.rpartition(" | ")
+    for library in {"polars", "pydantic_settings"} & set(top.split()):
+        pytest.importorskip(library)
     module = sys.modules["watched_nodes"] = ModuleType("watched_nodes")
     module.__file__ = os.path.abspath("watched_nodes.py")
     source = (
