@@ -237,7 +237,7 @@ def test_an_edit_to_a_pickled_class_reaches_whoever_loads_it(project):
 def test_outputs_and_entries_are_checked(project, harm, reason):
     harm(project)
     assert plan(project) == {"other": [reason]}
-    assert build(project) == {"other"}
+    assert build(project, "--no-reuse") == {"other"}
     assert plan(project) == {}
 
 

@@ -140,6 +140,7 @@ def test_what_was_made_from_a_copy_saved_by_hand_is_left(project):
 )
 @pytest.mark.slow
 def test_nodes_that_run_together_are_promoted_together(project, spoil, reason):
+    project.set_hook("keep=0")
     project.switch("dev")
     project.edit(PARAMETERS, "0.2", "0.3")
     build(project)
@@ -335,8 +336,8 @@ def test_partitions_end_as_after_a_run(make_project, overwrite, expected):
 def test_a_partition_from_an_earlier_experiment_never_reaches_the_trunk(make_project):
     runs = gives({"a": "0"}), gives({"junk": "1"}), gives({"a": "1"})
     project = merged(make_project, {"x": parts("data/x")}, *runs)
-    assert "it holds junk.txt" in promote(project)[1]["x"]
-    assert opened(project.load("x")) == {"a": "0"}
+    assert promote(project) == ({"x"}, {})
+    assert opened(project.load("x")) == {"a": "1"}
 
 
 def test_a_partition_that_was_promoted_before_is_no_obstacle(make_project):
@@ -425,7 +426,9 @@ def test_a_save_on_the_branch_during_the_copy_leaves_the_trunk_as_it_was(
         copy(source, target)
 
     monkeypatch.setattr(LocalLocation, "_copy_to", interfere)
-    assert "during its promotion" in project.cli("branch", "promote", "dev", fails=True)
+    assert "saved or cleaned just now" in project.cli(
+        "branch", "promote", "dev", fails=True
+    )
     assert project.load("x") == "0"
 
 
