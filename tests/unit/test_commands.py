@@ -92,7 +92,7 @@ def test_clean_finds_entries_that_only_a_deleted_branch_had(make_project, tmp_pa
 
 
 def test_clean_needs_no_index_for_the_catalogs_entries(project):
-    for note in project.data.glob("_branches/index.d/*/*"):
+    for note in project.data.glob("_branches/index.d/*/*.json"):
         note.unlink()
     project.set_nodes('node(nodes.same, "a.made", "in_memory")')
     assert "Removed 3" in project.cli("branch", "clean", "-b", "feature-x")
