@@ -7,7 +7,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import build, commands, diff, observing, operations, requests, steps
+from benchmarks import (
+    build,
+    commands,
+    diff,
+    history,
+    observing,
+    operations,
+    requests,
+    steps,
+)
 
 
 def main() -> None:
@@ -17,6 +26,7 @@ def main() -> None:
         "operations": operations,
         "requests": requests,
         "build": build,
+        "history": history,
         "observing": observing,
         "diff": diff,
         "steps": steps,

@@ -13,14 +13,19 @@ needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def killed_at_each_step(work, stride=1):
     """Yields after each kill, and ends once the work has got through."""
     for last in itertools.count(0, stride):
-        if (child := os.fork()) == 0:
-            _run(work, last)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        if status == 0:
+        if not is_killed(work, last):
             assert last, "it was never killed"
             return
-        assert status == -signal.SIGKILL
         yield last
+
+
+def is_killed(work, last):
+    """At that step, unless the work ends before it."""
+    if (child := os.fork()) == 0:
+        _run(work, last)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert status in (0, -signal.SIGKILL)
+    return bool(status)
 
 
 def _run(work, last):
