@@ -11,6 +11,8 @@ BRANCH = "forest"
 # A message in Kedro's log, which puts the name of a source file after it.
 DECISION = re.compile(r"INFO +(\w+ is stale: .*?|Built .*?) +\S+$", re.MULTILINE)
 MODEL_CODE = Path("src/spaceflights/pipelines/data_science/nodes.py")
+PARAMETERS = Path("conf/base/parameters.yml")
+METRICS = Path("data/_branches", BRANCH, "08_reporting/metrics.json")
 MODEL_EDITS = {
     "linear_model import LinearRegression": "ensemble import RandomForestRegressor",
     "LinearRegression()": "RandomForestRegressor(random_state=0)",
@@ -71,6 +73,32 @@ def change_model() -> None:
     commit("Try a random forest")
 
 
+def set_test_size(size: float) -> None:
+    """Edit one parameter."""
+    text = PARAMETERS.read_bytes().decode()
+    text = re.sub(r"test_size: \S+", f"test_size: {size}", text)
+    PARAMETERS.write_bytes(text.encode())
+    print(f"\ntest_size: {size}", flush=True)
+
+
+def experiment(kedro: Path) -> None:
+    """Try other values of a parameter, and return to the first."""
+    announce("Experiment: two other values of a parameter")
+    scores = METRICS.read_bytes()
+    for size in (0.3, 0.4):
+        set_test_size(size)
+        show(kedro, "build")
+
+    announce("The experiments table: every result is kept, with its parameters")
+    show(kedro, "history", "metrics", "--sort", "r2")
+
+    announce("Go back: the earlier results are reused, and no node runs")
+    run("git", "restore", PARAMETERS)
+    print(f"\n$ git restore {PARAMETERS.as_posix()}")
+    if "Built 0 of" not in show(kedro, "build") or METRICS.read_bytes() != scores:
+        sys.exit("Going back did not reuse the earlier results.")
+
+
 def show(kedro: Path, *arguments: str) -> str:
     """Run `kedro` and print its output; of a build's long log, only what it decided."""
     print(f"\n$ kedro {' '.join(arguments)}", flush=True)
@@ -105,6 +133,8 @@ def main(folder: Path) -> None:
     if not on_main.items() <= data_files().items():
         sys.exit("The branch changed main's files.")
     print(f"\nAll {len(on_main)} of main's files are unchanged, to the byte.")
+
+    experiment(kedro)
 
     announce("Diff: what the edit did to the data")
     show(kedro, "branch", "diff")
