@@ -11,7 +11,7 @@ import kedro_steelcap
 
 ROOT = Path(kedro_steelcap.__file__).parent
 CORE = {"adapters", "catalog", "code", "git", "observing", "planning", "store"}
-FEATURES = {"ci", "cli", "debug", "diff", "history", "lineage", "steps"}
+FEATURES = {"ci", "cli", "debug", "diff", "history", "lineage", "steps", "undo"}
 
 
 @pytest.fixture(scope="module")

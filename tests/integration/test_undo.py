@@ -1,0 +1,314 @@
+"""`kedro restore`, `kedro branch copy` and `kedro branch put`."""
+
+import shutil
+
+import pytest
+
+from tests.support.dying import killed_at_each_step, needs_fork
+from tests.support.project import opened, parts, text, tree
+from tests.support.team import NODES, choose, publish
+
+CHECK = 'node(nodes.same, "report", "seen", name="check"),'
+
+
+def entries(**more):
+    return {n: text(f"data/{n}.txt") for n in ("raw", "model", "report")} | more
+
+
+@pytest.fixture
+def make(make_project):
+    def make_(nodes=NODES, hook="", **more):
+        project = make_project(entries(**more), hook)
+        project.set_nodes(nodes)
+        project.write("data/raw.txt", "raw")
+        return project
+
+    return make_
+
+
+def run(project, *words):
+    for word in words:
+        choose(project, word)
+        project.run_registered()
+
+
+def both(project):
+    catalog = project.catalog()
+    return catalog.load("model"), catalog.load("report")
+
+
+def made(word):
+    return f"raw+{word}", f"RAW+{word.upper()}"
+
+
+def actions(project, *arguments):
+    changes = project.cli(*arguments, "--json")["changes"]
+    return {change["name"]: change["action"] for change in changes}
+
+
+def stale(project):
+    from tests.integration.test_build import plan
+
+    return set(plan(project))
+
+
+def last_id(project, name):
+    return project.catalog().overlay(name).state().record.id[:8]
+
+
+@pytest.mark.parametrize("branch", ["main", "dev"])
+@pytest.mark.parametrize("versioned", [False, True])
+def test_a_run_is_undone_and_so_is_the_restore(make, branch, versioned):
+    project = make(NODES + CHECK, model=text("data/model.txt", versioned=versioned))
+    project.switch(branch)
+    run(project, "one", "two")
+    before = tree(project.data, branches=True)
+    assert "Would change 2 datasets" in project.cli("restore", "--dryrun")
+    assert tree(project.data, branches=True) == before
+    for word in ("one", "two", "one"):
+        project.cli("restore")
+        assert both(project) == made(word)
+        choose(project, word)
+        assert stale(project) == set()
+
+
+@pytest.mark.parametrize("versioned", [False, True])
+def test_a_branchs_first_copies_go_and_the_trunks_first_data_stays(make, versioned):
+    project = make(NODES + CHECK, model=text("data/model.txt", versioned=versioned))
+    run(project, "one")
+    assert "the trunk had none before" in project.cli("restore")
+    project.switch("dev")
+    run(project, "two")
+    assert actions(project, "restore") == {"model": "drop", "report": "drop"}
+    choose(project, "one")
+    assert (both(project), stale(project)) == (made("one"), set())
+    project.cli("restore")
+    choose(project, "two")
+    assert (both(project), stale(project)) == (made("two"), set())
+
+
+def test_named_datasets_go_back_alone_and_the_plan_sees_it(make):
+    project = make()
+    run(project, "one", "two")
+    project.save("raw", "other")
+    project.cli("restore", "report")
+    assert both(project) == ("raw+two", "RAW+ONE")
+    project.cli("restore", "raw")
+    assert (project.load("raw"), stale(project)) == ("raw", {"report"})
+    assert "no dataset 'nope'" in project.cli("restore", "nope", fails=True)
+
+
+def test_a_result_is_taken_by_its_id_but_on_the_trunk_only_its_own(make):
+    project, ids = make(), {}
+    for branch, word in [("main", "one"), ("main", "two"), ("a", "a"), ("b", "b")]:
+        project.switch(branch)
+        run(project, word)
+        ids[word] = last_id(project, "model")
+    for word in ("one", "a", "b"):
+        project.cli("restore", "--to", ids[word])
+        assert project.load("model") == f"raw+{word}"
+    project.switch("main")
+    refusal = project.cli("restore", "model", "--to", ids["a"], fails=True)
+    assert "only its own" in refusal
+    project.cli("restore", "model", "--to", ids["one"])
+    assert both(project) == ("raw+one", "RAW+TWO")
+
+
+def test_a_version_from_before_any_record_comes_back(make):
+    project = make(model=text("data/model.txt", versioned=True))
+    old = "2020-01-01T00.00.00.000Z"
+    project.write(f"data/model.txt/{old}/model.txt", "old")
+    run(project, "one")
+    project.cli("restore")
+    assert project.load("model") == "old"
+    run(project, "two")
+    project.cli("restore", "--to", old)
+    assert project.load("model") == "old"
+    assert len(list((project.data / "model.txt").iterdir())) == 5
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"metadata": {"steelcap": {"keep": 0}}},
+        {"fs_args": {"open_args_save": {"mode": "a"}}},
+    ],
+)
+def test_nothing_changes_if_a_part_cannot_come_back(make, settings):
+    project = make(report=text("data/report.txt", **settings))
+    run(project, "one", "two")
+    before = tree(project.data)
+    assert "`kedro restore model`" in project.cli("restore", fails=True)
+    assert tree(project.data) == before
+
+
+def test_what_is_too_large_to_keep_is_replaced_only_when_confirmed(make):
+    project = make(hook="keep_mb=0.00002")
+    run(project, "one", "a" * 30)
+    assert "add --yes" in project.cli("restore", fails=True)
+    assert both(project) == made("a" * 30)
+    project.cli("restore", "--yes")
+    assert both(project) == made("one")
+    assert "over `keep_mb`" in project.cli("restore", fails=True)
+
+
+@pytest.mark.parametrize("branch", ["main", "dev"])
+def test_a_checkpoint_goes_back_with_the_run(make, branch):
+    nodes = 'node(lambda new: " ".join(new), "days", "report", confirms="days")'
+    project = make(nodes, days=parts("data/days", "Incremental"))
+    project.write("data/report.txt", "none")
+    project.switch(branch)
+    for day, report in ("1", "none"), ("2", "1"):
+        project.write(f"data/days/{day}.txt", day)
+        project.run_registered()
+        project.cli("restore")
+        assert (project.load("report"), list(project.load("days"))) == (report, [day])
+        assert stale(project)
+        project.cli("restore")
+        assert (project.load("report"), project.load("days")) == (day, {})
+
+
+def test_partitions_nested_entries_and_factories(make):
+    project = make(
+        p=parts("data/p"), a=text("data/p/a.txt"), **{"{n}_x": text("data/x/{n}.txt")}
+    )
+    project.save("p", {"a": "a0", "b": "b0"})
+    for value in ("1", "2"):
+        project.save("my_x", value)
+    project.cli("restore")
+    assert project.load("my_x") == "1"
+    project.switch("dev")
+    project.save("a", "a1")
+    project.save("p", {"c": "c1"})
+    project.cli("restore")
+    assert opened(project.load("p")) == {"a": "a1", "b": "b0"}
+    project.save("p", {"b": "b2"})
+    project.save("a", "a2")
+    assert "holds 'a'" in project.cli("restore", "p", fails=True)
+    project.cli("restore")
+    assert opened(project.load("p")) == {"a": "a1", "b": "b2"}
+
+
+@pytest.mark.parametrize("order", [("p", "a"), ("a", "p")])
+@pytest.mark.parametrize("branch", ["main", "dev"])
+def test_one_run_that_saved_a_folder_and_a_file_in_it(make, order, branch):
+    project = make(p=parts("data/p"), a=text("data/p/a.txt"))
+    project.save("p", {"a": "a0", "b": "b0"})
+    project.switch(branch)
+    catalog = project.catalog()
+    catalog.steelcap.batch = "one"
+    for name in order:
+        catalog.save(name, {"p": {"a": "p1", "c": "c1"}, "a": "a1"}[name])
+    after = opened(project.load("p"))
+    project.cli("restore")
+    assert opened(project.load("p")) == {"a": "a0", "b": "b0"}
+    project.cli("restore")
+    assert opened(project.load("p")) == after
+
+
+def test_one_place_under_two_names_and_an_entry_that_has_gone(make):
+    project = make(**{f"t@{kind}": text("data/t.txt") for kind in "ab"})
+    project.save("t@a", "1")
+    project.save("t@a", "2")
+    project.cli("restore", "t@b")
+    assert project.load("t@a") == "1"
+    project.set_catalog(entries())
+    project.cli("restore")
+    assert project.read("data/t.txt") == "2"
+
+
+@needs_fork
+def test_after_a_killed_save_the_last_change_is_undone(make, tmp_path):
+    project = make()
+    for value in ("1", "2"):
+        project.save("model", value)
+    shutil.copytree(project.data, tmp_path / "saved")
+    catalog = project.catalog()
+    for _ in killed_at_each_step(lambda: catalog.save("model", "3")):
+        expected = {"2": "1", "3": "2"}[project.load("model")]
+        project.cli("restore")
+        assert project.load("model") == expected
+        shutil.rmtree(project.data)
+        shutil.copytree(tmp_path / "saved", project.data)
+
+
+@needs_fork
+@pytest.mark.parametrize("words", [["two"], ["one", "two"]])
+def test_a_killed_restore_does_all_or_nothing(make, tmp_path, words):
+    project = make()
+    run(project, "one")
+    project.switch("dev")
+    run(project, *words)
+    shutil.copytree(project.data, tmp_path / "saved")
+    for _ in killed_at_each_step(lambda: project.cli("restore"), stride=2):
+        expected = {made("one"): "two", made("two"): "one"}[both(project)]
+        project.cli("restore")
+        assert both(project) == made(expected)
+        shutil.rmtree(project.data)
+        shutil.copytree(tmp_path / "saved", project.data)
+
+
+def test_a_shared_trunk_and_a_namesakes_branch_are_guarded(make_team):
+    team = make_team()
+    ann, bob = team.ann, team.join("Bob")
+    ann.run_registered()
+    publish(ann, "two")
+    ann.run_registered()
+    assert "git pull" in bob.cli("restore", fails=True)
+    bob.git("pull")
+    choose(bob, "mine")
+    assert "not committed" in bob.cli("restore", "--dryrun", fails=True)
+    bob.git("checkout", ".")
+    assert "by Ann" in bob.cli("restore")
+    assert both(ann) == made("one")
+    for project in (ann, bob):
+        project.switch("test")
+    run(ann, "hers")
+    assert "belongs to another branch" in bob.cli("restore", fails=True)
+    bob.switch("his")
+    bob.cli("branch", "copy", "test")
+    assert both(bob) == both(ann) == made("hers")
+
+
+def test_a_copy_gives_the_same_loads_and_is_undone(make):
+    model = text("data/model.txt", versioned=True)
+    project = make(NODES + CHECK, model=model, p=parts("data/p"))
+    project.save("p", {"a": "trunk", "b": "trunk"})
+    project.switch("one")
+    project.save("raw", "hand")
+    project.save("p", {"a": "one"})
+    run(project, "x", "y")
+    project.switch("two")
+    run(project, "z")
+    project.cli("branch", "copy", "one")
+    choose(project, "y")
+    assert (both(project), stale(project)) == (("hand+y", "HAND+Y"), set())
+    assert opened(project.load("p")) == {"a": "one", "b": "trunk"}
+    project.cli("restore")
+    assert (project.load("raw"), both(project)) == ("raw", made("z"))
+    project.cli("branch", "clean", "-b", "one", "--only-built")
+    aside = project.cli("branch", "list", "--json")["branches"]
+    source = next(each["name"] for each in aside if each["name"].startswith("one"))
+    assert actions(project, "branch", "copy", source, "raw") == {"raw": "copy"}
+    assert project.load("raw") == "hand"
+    project.switch("main")
+    assert "Only a branch" in project.cli("branch", "copy", "two", fails=True)
+
+
+@pytest.mark.parametrize("versioned", [False, True])
+def test_a_file_is_put_on_a_branch_only(make, versioned):
+    project = make(new=text("data/new.txt", versioned=versioned), p=parts("data/p"))
+    project.save("new", "trunk")
+    project.save("p", {"a": "trunk"})
+    file = project.write("try/b.txt", "mine")
+    assert "Only a branch" in project.cli("branch", "put", "new", str(file), fails=True)
+    project.switch("dev")
+    trunk = tree(project.data)
+    assert "is one file" in project.cli("branch", "put", "new", "try", fails=True)
+    project.cli("branch", "put", "p", "try")
+    project.cli("branch", "put", "new", "try/b.txt")
+    assert (project.load("new"), opened(project.load("p"))) == ("mine", {"b": "mine"})
+    assert project.catalog().overlay("new").state().record.by_hand
+    project.cli("restore")
+    assert (project.load("new"), tree(project.data)) == ("trunk", trunk)
+    assert file.read_text() == "mine"

@@ -1,0 +1,70 @@
+import pytest
+
+from tests.integration.test_step_data import RAW, entry
+from tests.integration.test_undo import actions
+from tests.stores.test_s3 import make_clone, nodes  # noqa: F401
+from tests.stores.test_sql import db, rows, table  # noqa: F401
+from tests.support.project import opened
+
+# ruff: noqa: F811
+
+
+def test_two_clones_undo_copy_and_put_in_a_bucket(make_clone, s3_server, bucket):
+    mine, theirs = make_clone("mine"), make_clone("theirs")
+    mine._monkeypatch.setenv("STEELCAP_BRANCH", "main")
+    s3_server.put(f"{bucket}/01/raw.txt", b"raw")
+    for value in ("one", "two"):
+        mine.run(*nodes(value))
+    theirs.cli("restore")
+    assert (mine.load("model"), mine.load("out")) == ("ONE", "raw+ONE")
+    theirs.cli("restore")
+    assert (mine.load("model"), mine.load("out")) == ("TWO", "raw+TWO")
+
+    mine._monkeypatch.setenv("STEELCAP_BRANCH", "a")
+    mine.write("try/b.txt", "new")
+    mine.cli("branch", "put", "raw", "try/b.txt")
+    mine.cli("branch", "put", "p", "try")
+    mine.run(*nodes("three"))
+    mine._monkeypatch.setenv("STEELCAP_BRANCH", "b")
+    theirs.cli("branch", "copy", "a")
+    assert (theirs.load("out"), opened(theirs.load("p"))) == ("new+THREE", {"b": "new"})
+    theirs.cli("restore")
+    assert (theirs.load("raw"), theirs.load("model")) == ("raw", "TWO")
+    theirs.cli("restore")
+    assert (theirs.load("raw"), theirs.load("model")) == ("new", "THREE")
+
+
+def test_a_table_is_copied_and_lost_only_when_confirmed(make_project, db):
+    project = make_project({"sales": table()}, credentials={"db": {"con": db.url}})
+    for branch, value in [("main", 0), ("main", 1), ("a", 2), ("b", 3)]:
+        project.switch(branch)
+        project.save("sales", rows(value))
+    assert "add --yes" in project.cli("branch", "copy", "a", fails=True)
+    assert list(project.load("sales").n) == [3]
+    project.cli("branch", "copy", "a", "--yes")
+    assert list(project.load("sales").n) == [2]
+    project.switch("c")
+    project.cli("branch", "copy", "a")
+    assert actions(project, "restore", "--yes") == {"sales": "drop"}
+    assert list(project.load("sales").n) == [1]
+    project.switch("main")
+    assert "a table has no history" in project.cli("restore", fails=True)
+
+
+@pytest.mark.parametrize("branch", ["main", "dev"])
+def test_a_steps_earlier_version_comes_back(make_project, branch):
+    project = make_project({"x": entry()})
+    project.write(f"{RAW}/v_1/x.txt", "0")
+    project.switch(branch)
+    for value, before in ("1", "0"), ("2", "1"):
+        project.save("x", value)
+        for expected in (before, value):
+            project.cli("restore")
+            assert project.load("x") == expected
+    project.cli("restore", "x", "--to", "1")
+    assert project.load("x") == "0"
+    project.switch("other")
+    if branch == "dev":
+        project.cli("branch", "copy", "dev")
+        project.cli("branch", "put", "x", str(project.write("y.txt", "put")))
+        assert project.load("x") == "put"
