@@ -126,14 +126,14 @@ def test_versions_that_a_branch_loads_or_pins_stay(project):
     assert set(versions(project)) == {"named", "pinned", "entry", "3"}
 
 
-def test_another_projects_results_stay(project, make_project):
+def test_another_projects_results_stay(project, make_project, monkeypatch):
     entries = {"b": text(project.data / "b.txt")}
     other = make_project(entries, folder="other", name="other")
     other.write("conf/base/globals.yml", f"data_root: {project.data.as_posix()}")
     other.switch("fix")
     make(other, "b", "1", "2")
     other.switch("main")
-    other._monkeypatch.setenv("STEELCAP_BRANCH", "main")
+    monkeypatch.setenv("STEELCAP_BRANCH", "main")
     make(other, "b", "1", "2")
     before = tree(project.data, branches=True)
     project.cli("prune", "--keep", "0", "--all-branches")
@@ -230,3 +230,33 @@ def test_single_copies_go_and_it_is_said_which_for_good(make_project, tmp_path):
     with closing(sqlite3.connect(tmp_path / "db")) as database:
         assert database.execute("select * from sqlite_master").fetchall() == []
     assert "no such copy" in project.cli("branch", "clean", "a")
+    project.cli("restore")
+    assert project.load("a") == "own"
+
+
+@needs_fork
+def test_single_copies_go_together_or_not_at_all(project):
+    project.save("a", "trunk")
+    project.switch("fix")
+    project.save("a", "own")
+    make(project, "p", {"x": "1"})
+    command = ("branch", "clean", "a", "p")
+    for _ in killed_at_each_step(lambda: project.cli(*command), stride=3):
+        reads = project.status()
+        assert (reads["a"] == "trunk") == (reads["p"] == "missing")
+    assert project.load("a") == "trunk"
+    assert [stored(project, name, "fix") for name in "ap"] == [["own"], ["1"]]
+
+
+def test_in_the_suffix_layout(make_project):
+    project = make_project(CATALOG, "layout='suffix'")
+    project.switch("fix")
+    make(project, "a", "SECRET", "1")
+    make(project, "model", "SECRET", "1")
+    project.cli("prune", "--keep", "0", "--versions")
+    assert not holds(project.data, "SECRET")
+    assert project.load("a") == project.load("model") == "1"
+    project.cli("branch", "clean", "a", "model")
+    assert set(project.status().values()) == {"missing"}
+    project.cli("branch", "clean")
+    assert tree(project.data, branches=True) == {}
