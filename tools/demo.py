@@ -9,7 +9,7 @@ from pathlib import Path
 TEMPLATE = Path(__file__).resolve().parents[1]
 BRANCH = "forest"
 # A message in Kedro's log, which puts the name of a source file after it.
-DECISION = re.compile(r"INFO +(\w+ is stale: .*?|Built .*?) +\S+$", re.MULTILINE)
+DECISION = re.compile(r"INFO +(\w+ is (?:stale:|reused,) .*?|Built .*?) +\S+$", re.M)
 MODEL_CODE = Path("src/spaceflights/pipelines/data_science/nodes.py")
 PARAMETERS = Path("conf/base/parameters.yml")
 METRICS = Path("data/_branches", BRANCH, "08_reporting/metrics.json")

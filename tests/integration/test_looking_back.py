@@ -238,3 +238,36 @@ def test_a_steps_versions_are_results(make_project):
     assert (new["present"], old["metrics"]) == (True, {"score": 1})
     assert against(project, old["version"])["scores"]["state"] == "changed"
     assert lineage(project, old["version"])["scores"]["result"] == old["id"]
+
+
+def test_a_branchs_earlier_partitions_lie_over_the_trunks(make_project):
+    project = make_project({"days": parts("data/days")})
+    project.save("days", {"mon": "1", "tue": "1"})
+    project.switch("dev")
+    for value in "23":
+        project.save("days", {"tue": value})
+    found = against(project, history(project, "days")[1]["id"])["days"]
+    assert found["files"] == {"added": 0, "removed": 0, "changed": 1}
+    assert "only the files that its branch wrote" in found["notes"][0]
+
+
+def test_going_back_and_promoting_add_no_row(make_project):
+    project = experimenting(make_project)
+    three_attempts(project)
+    first = history(project, "metrics")[1]
+    project.edit("conf/base/parameters.yml", "0.5", "0.3")
+    project.commit()
+    project.cli("build")
+    project.git("switch", "main")
+    project.git("merge", "dev")
+    project.cli("branch", "promote", "dev")
+    for name in ("metrics", "row"):
+        rows = history(project, name, "--all-branches")
+        assert [row["parameters"]["options.test_size"] for row in rows] == [
+            0.5,
+            0.3,
+            0.2,
+        ]
+        assert [row["present"] for row in rows] == [False, True, False]
+    now = lineage(project, "metrics")["metrics"]
+    assert (now["branch"], now["time"]) == ("dev", first["time"])
