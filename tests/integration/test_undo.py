@@ -3,7 +3,9 @@
 import shutil
 
 import pytest
+from kedro.io import DatasetError
 
+from tests.integration.test_build import plan
 from tests.support.dying import killed_at_each_step, needs_fork
 from tests.support.project import opened, parts, text, tree
 from tests.support.team import NODES, choose, publish
@@ -47,8 +49,6 @@ def actions(project, *arguments):
 
 
 def stale(project):
-    from tests.integration.test_build import plan
-
     return set(plan(project))
 
 
@@ -312,3 +312,40 @@ def test_a_file_is_put_on_a_branch_only(make, versioned):
     project.cli("restore")
     assert (project.load("new"), tree(project.data)) == ("trunk", trunk)
     assert file.read_text() == "mine"
+
+
+@pytest.mark.parametrize("file", ["raw.txt", "p/a.txt", "v.txt/1/v.txt"])
+def test_a_file_dropped_into_the_branchs_folder_is_not_passed_over(make, file):
+    name = file.partition("/")[0].removesuffix(".txt")
+    project = make(
+        f'node(nodes.same, "{name}", "seen")',
+        p=parts("data/p"),
+        v=text("data/v.txt", versioned=True),
+    )
+    project.save("v", "trunk")
+    project.switch("dev")
+    project.write(f"data/_branches/dev/{file}", "dropped")
+    way_out = f"kedro branch put {name}"
+    for action in (lambda: project.load(name), project.run_registered):
+        with pytest.raises(DatasetError, match=way_out):
+            action()
+    assert way_out in project.cli("plan", fails=True)
+    if name == "v":
+        assert "Move it out" in project.cli("branch", "put", name, fails=True)
+        return
+    project.cli("branch", "put", name)
+    loaded = project.load(name)
+    assert (opened(loaded)["a"] if name == "p" else loaded) == "dropped"
+
+
+@pytest.mark.parametrize("file", ["model.txt", "v.txt/1/v.txt"])
+def test_what_a_killed_first_save_left_does_not_stop_its_node(make, file):
+    project = make(
+        NODES + 'node(nodes.same, "model", "v"),', v=text("data/v.txt", versioned=True)
+    )
+    run(project, "one")
+    project.switch("dev")
+    project.write(f"data/_branches/dev/{file}", "left")
+    assert stale(project)
+    run(project, "two")
+    assert (project.load("v"), stale(project)) == ("raw+two", set())

@@ -1,4 +1,5 @@
 import pytest
+from kedro.io import DatasetError
 
 from tests.integration.test_step_data import RAW, entry
 from tests.integration.test_undo import actions
@@ -68,3 +69,17 @@ def test_a_steps_earlier_version_comes_back(make_project, branch):
         project.cli("branch", "copy", "dev")
         project.cli("branch", "put", "x", str(project.write("y.txt", "put")))
         assert project.load("x") == "put"
+
+
+@pytest.mark.parametrize(("name", "key"), [("raw", "01/raw.txt"), ("p", "05/p/a.txt")])
+def test_an_object_dropped_on_a_branch_is_taken_in(
+    make_clone, s3_server, bucket, name, key
+):
+    project = make_clone()
+    project.switch("dev")
+    s3_server.put(f"{bucket}/_branches/dev/{key}", b"dropped")
+    with pytest.raises(DatasetError, match=f"kedro branch put {name}"):
+        project.load(name)
+    project.cli("branch", "put", name)
+    loaded = project.load(name)
+    assert (opened(loaded)["a"] if name == "p" else loaded) == "dropped"
