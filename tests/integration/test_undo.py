@@ -110,8 +110,9 @@ def test_a_result_is_taken_by_its_id_but_on_the_trunk_only_its_own(make):
     project.switch("main")
     refusal = project.cli("restore", "model", "--to", ids["a"], fails=True)
     assert "only its own" in refusal
-    project.cli("restore", "model", "--to", ids["one"])
-    assert both(project) == ("raw+one", "RAW+TWO")
+    for word in ("one", "two", "one"):
+        project.cli("restore", "model", "--to", ids[word])
+        assert both(project) == (f"raw+{word}", "RAW+TWO")
 
 
 def test_a_version_from_before_any_record_comes_back(make):
@@ -336,6 +337,7 @@ def test_a_file_dropped_into_the_branchs_folder_is_not_passed_over(make, file):
     project.cli("branch", "put", name)
     loaded = project.load(name)
     assert (opened(loaded)["a"] if name == "p" else loaded) == "dropped"
+    assert actions(project, "restore") == {name: "drop"}
 
 
 @pytest.mark.parametrize("file", ["model.txt", "v.txt/1/v.txt"])
@@ -349,3 +351,32 @@ def test_what_a_killed_first_save_left_does_not_stop_its_node(make, file):
     assert stale(project)
     run(project, "two")
     assert (project.load("v"), stale(project)) == ("raw+two", set())
+
+
+def test_a_promotion_of_several_nodes_is_one_change(make):
+    project = make()
+    for branch, word in ("main", "one"), ("dev", "two"):
+        project.switch(branch)
+        run(project, word)
+        project.commit()
+    project.switch("main")
+    project.cli("branch", "promote", "dev")
+    assert both(project) == made("two")
+    project.cli("restore")
+    assert (both(project), stale(project)) == (made("one"), {"train", "report"})
+
+
+@pytest.mark.parametrize("layout", ["folder", "suffix"])
+def test_a_cleaned_copy_comes_back(make, layout):
+    model = text("data/model.txt", versioned=True)
+    project = make(hook=f"layout={layout!r}", model=model)
+    run(project, "one")
+    project.switch("dev")
+    run(project, "two", "three")
+    project.cli("branch", "clean", "report")
+    assert project.load("report") == "RAW+ONE"
+    project.cli("restore")
+    assert (both(project), stale(project)) == (made("three"), set())
+    project.switch("other")
+    project.cli("branch", "copy", "dev")
+    assert (both(project), stale(project)) == (made("three"), set())

@@ -240,7 +240,9 @@ class TestRequests:
             )
 
         project.switch(branch)
-        assert count(project.load, name) <= count(plain().load, name) + 4
+        # A branch with no copy also looks for a file that was dropped there.
+        more = 4 + (branch != "main")
+        assert count(project.load, name) <= count(plain().load, name) + more
         catalog = project.catalog()
         # A run writes the branch's index once, before its first node.
         if branch != "main":

@@ -72,7 +72,8 @@ def test_a_file_with_no_record_is_not_a_branchs_copy(make_project):
     project.write(FILE, "trunk")
     project.write("data/_branches/dev/x.txt", "left over")
     project.switch("dev")
-    assert project.load("x") == "trunk"
+    with pytest.raises(DatasetError, match="with no record"):
+        project.load("x")
 
 
 def test_a_recorded_copy_that_is_gone_is_an_error(make_project):
