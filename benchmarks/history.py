@@ -63,9 +63,8 @@ def run(folder: Path, arguments: Namespace) -> None:
             _bytes(theirs / "data") + _bytes(theirs / ".dvc/cache"),
         )
         sizes = " and ".join(f"{each / 1000:,.0f}" for each in stored)
-        print(
-            f"{label:8}{median(own):12.2f}s{median(peer):10.2f}s{ratio:7.2f}  {sizes} kB"
-        )
+        cells = f"{median(own):12.2f}s{median(peer):10.2f}s{ratio:7.2f}"
+        print(f"{label:8}{cells}  {sizes} kB")
         shutil.rmtree(folder / label)
     _among_branches(folder, arguments.rounds)
 

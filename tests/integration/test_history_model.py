@@ -97,7 +97,8 @@ class Team(RuleBasedStateMachine):
         self.project.cli("branch", "promote", source)
         theirs = {each for each in self.has[source] if each[0] == word}
         if theirs and self.shown[0] != word:
-            assert (now := self.loaded()) in theirs
+            now = self.loaded()
+            assert now in theirs
             self.changed_to(now)
 
     @rule(branch=branches)
@@ -116,7 +117,9 @@ class Team(RuleBasedStateMachine):
         stored = b"".join(tree(self.project.data / home / "_lineage").values())
         assert not any(each.encode() in stored for each in self.made)
 
-    @rule(word=words, step=steps, command=st.sampled_from(["build", "restore", "prune"]))
+    @rule(
+        word=words, step=steps, command=st.sampled_from(["build", "restore", "prune"])
+    )
     def kill(self, word, step, command):
         """Old or new, and never a mix. What is kept of it afterwards is whole."""
         choose(self.project, word)

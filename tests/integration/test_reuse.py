@@ -1,6 +1,7 @@
 """A build takes an earlier result in place of running its node."""
 
 import logging
+from contextlib import nullcontext
 
 import pytest
 
@@ -263,3 +264,36 @@ def test_a_load_says_that_the_trunk_has_overtaken_the_copy(make_project, caplog)
             catalog.load(name)
         said.append(caplog.text.count("the trunk has saved a later one"))
     assert said == [0, 0, 2]
+
+
+HOOK = """
+from kedro.framework.hooks import hook_impl
+class Check:
+    @hook_impl
+    def after_dataset_saved(self, data):
+        assert data != "bad"
+HOOKS += (Check(),)
+"""
+
+
+def test_what_a_hook_rejected_is_neither_fresh_nor_reused(make_project):
+    project = make_project({"a": text("data/a.txt")})
+    project.write("src/demo/settings.py", project.read("src/demo/settings.py") + HOOK)
+    project.set_nodes(gives_word("a"))
+    for word in "bad", "bad", "good", "bad":
+        choose(project, word)
+        with pytest.raises(AssertionError) if word == "bad" else nullcontext():
+            project.cli("build")
+
+
+def test_an_increments_output_goes_back_only_with_its_checkpoint(make_project):
+    project = make_project({"i": parts("data/i", "Incremental"), "o": parts("data/o")})
+    project.set_nodes('node(nodes.same, "i", "o", confirms="i")')
+    for name in "12":
+        project.write(f"data/i/{name}.txt", name)
+        project.cli("build")
+    assert "`kedro restore o i`" in project.cli("restore", "o", fails=True)
+    project.cli("restore", "o", "i")
+    assert opened(project.load("o")) == {"1": "1"}
+    project.cli("build")
+    assert opened(project.load("o")) == {"1": "1", "2": "2"}

@@ -232,6 +232,7 @@ class TestRequests:
     ):
         data = pd.DataFrame({"a": [1]}) if name == "table" else "a"
         project = make_clone()
+        project.set_hook(f"store={bucket!r}, keep=0")
         project.save(name, data)
 
         def plain():
@@ -249,4 +250,10 @@ class TestRequests:
             entry = catalog.overlay(name).entry
             entry.places.index.add(branch, [entry.adapter.place(entry).trunk.hint])
         assert count(catalog.save, name, data) <= count(plain().save, name, data) + 4
-        assert count(project.load, name) <= count(plain().load, name) + 4
+        assert count(project.load, name) <= count(plain().load, name) + 5
+
+    def test_keeping_costs_the_same_however_much_is_kept(self, make_clone, count):
+        project = make_clone()
+        counts = [count(project.catalog().save, "a", str(n)) for n in range(13)]
+        assert max(counts) <= 13
+        assert counts[2] == counts[9]

@@ -1,14 +1,17 @@
 """What a save replaces is kept, once and within limits."""
 
+import multiprocessing
 import os
+import re
 
 import pytest
 from kedro.io import DatasetError
 
 from kedro_steelcap.catalog.results import results_of
 from kedro_steelcap.errors import SettingsError
+from tests.support.dying import needs_fork
 from tests.support.nodes import gives
-from tests.support.project import custom, parts, text, tree
+from tests.support.project import custom, opened, parts, text, tree
 
 ENTRIES = {"a": text("data/01/a.txt"), "p": parts("data/p")}
 
@@ -144,3 +147,62 @@ def test_what_is_kept_is_no_easier_to_read(make_project):
 def test_a_limit_that_is_no_number_is_refused(make_project, hook):
     with pytest.raises(SettingsError, match="each 0 or more"):
         make_project(ENTRIES, hook).catalog()
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        lambda project: project.save("a", "oops"),
+        lambda project: (project.data / "01/a.txt").unlink(),
+    ],
+    ids=["the same again", "deleted"],
+)
+def test_a_result_that_stores_nothing_does_not_displace_the_original(
+    make_project, then
+):
+    project = make_project(ENTRIES, "keep=1, keep_mb=0")
+    project.write("data/01/a.txt", "original")
+    project.save("a", "oops")
+    then(project)
+    project.save("a", "oops")
+    assert stored(project) == ["original"]
+
+
+def test_a_kept_partition_outlives_the_others_and_can_be_put_back(make_project):
+    project = make_project(ENTRIES)
+    for name in "ab":
+        project.write(f"data/p/{name}.txt", name)
+    project.save("p", {"a": "oops"})
+    project.write("data/p/b.txt", "edited")
+    command = re.search(
+        "`kedro (restore p --to .*?)`", project.cli("restore", fails=True)
+    )
+    project.save("p", {"c": "c"})
+    project.cli("prune")
+    assert "the 1 file left" in project.cli(*command[1].split())
+    assert opened(project.load("p")) == {"a": "a", "b": "edited", "c": "c"}
+
+
+def test_keep_0_holds_whichever_entry_saves_the_file(make_project):
+    secret = text("data/p/a.txt", metadata={"steelcap": {"keep": 0}})
+    project = make_project(ENTRIES | {"secret": secret, "twin": text("data/p/a.txt")})
+    for name, value in ("twin", "1"), ("twin", "2"), ("p", {"a": "3"}):
+        project.save(name, value)
+    assert stored(project) == []
+
+
+@needs_fork
+@pytest.mark.parametrize("name", ["a", "p"])
+def test_saves_that_overlap_lose_nothing(make_project, name):
+    project = make_project(ENTRIES, "keep=100")
+    words = [word * 300_000 for word in "012345"]
+    values = [{"x": word} if name == "p" else word for word in words]
+    project.save(name, values[0])
+    catalog, context = project.catalog(), multiprocessing.get_context("fork")
+    savers = [context.Process(target=catalog.save, args=(name, v)) for v in values[1:]]
+    for saver in savers:
+        saver.start()
+    for saver in savers:
+        saver.join()
+    now = project.load(name) if name == "a" else project.load(name)["x"]()
+    assert sorted([*stored(project), now]) == words

@@ -54,7 +54,7 @@ def test_only_old_branches_that_git_has_lost_are_cleaned(clone, store):
     age(store, 15)
     before = tree(store, branches=True)
     assert cleaned(clone) == ["gone"]
-    others = {path: data for path, data in before.items() if "/gone/" not in path}
+    others = {path: data for path, data in before.items() if "/gone/" not in f"{path}/"}
     assert tree(store, branches=True) == others
 
 
