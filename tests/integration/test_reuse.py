@@ -1,10 +1,12 @@
 """A build takes an earlier result in place of running its node."""
 
 import logging
+import os
 from contextlib import nullcontext
 
 import pytest
 
+from kedro_steelcap.store.content import stamp_of
 from tests.integration import test_starter_shape as starter
 from tests.integration.test_build import MODELLING, build, plan, project  # noqa: F401
 from tests.integration.test_promote import leave, promote
@@ -297,3 +299,16 @@ def test_an_increments_output_goes_back_only_with_its_checkpoint(make_project):
     assert opened(project.load("o")) == {"1": "1"}
     project.cli("build")
     assert opened(project.load("o")) == {"1": "1", "2": "2"}
+
+
+@pytest.mark.parametrize("name", ["a", "p"])
+def test_what_was_reused_is_not_linked_and_need_not_be_hashed_again(make_project, name):
+    project = make_project({"a": text("data/a.txt"), "p": parts("data/p")})
+    project.set_nodes(gives_word(name, "word" if name == "a" else "{'x': word}"))
+    for word in "aba":
+        choose(project, word)
+        project.cli("build")
+    state = project.catalog().overlay(name).state()
+    assert state.record.reused
+    assert state.record.stamp == stamp_of(state.layers[0].stored)
+    assert {os.stat(str(file)).st_nlink for file, _ in state.files().values()} == {1}
