@@ -31,6 +31,7 @@ _exclude:
   - "{% if ci != 'gitlab' %}/.gitlab-ci.yml{% endif %}"
   - "{% if not is_shared %}/.github/workflows/clean.yml{% endif %}"
   - "{% if not is_shared %}/scripts/clean_branches.py{% endif %}"
+  - "{% if not fsspec_driver or ci == 'none' %}/scripts/sign_in.py{% endif %}"
   - "{% if not needs_seeding %}/scripts/seed_data.py{% endif %}"
   - "{% if not notebooks or example == 'none' %}/src/{{ python_package }}/pipelines/analysis{% endif %}"
   - |
@@ -103,8 +104,8 @@ reserved_names:
     joblib jupyterlab kedro kedro_datasets kedro_steelcap kedro_telemetry kedro_viz lint
     matplotlib mypy nbclient nbformat notebook numpy omegaconf openpyxl packaging pandas
     parse pip pluggy pre_commit promote_data pyarrow pytest pyyaml requests review_data
-    rich ruff s3fs sandbox scikit_learn scipy scripts seed_data setuptools sklearn smoke
-    test tests yaml
+    rich ruff s3fs sandbox scikit_learn scipy scripts seed_data setuptools sign_in sklearn
+    smoke test tests yaml
 
 project_name:
   type: str

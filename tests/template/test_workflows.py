@@ -56,7 +56,12 @@ def test_on_github_a_fork_gets_no_credentials(template, tmp_path):
         name: job.get("environment")
         for name, job in jobs.items()
         if "secrets" in str(job)
-    } == {"review": "data-review", "promote": "data", "clean": "data"}
+    } == {
+        # With a role there is none, or a request could get the trunk's subject.
+        "review": "${{ !vars.DATA_REVIEW_ROLE && 'data-review' || '' }}",
+        "promote": "${{ !vars.DATA_ROLE && 'data' || '' }}",
+        "clean": "${{ !vars.DATA_ROLE && 'data' || '' }}",
+    }
     assert "head.repo.full_name == github.repository" in jobs["review"]["if"]
     # So that a merge queue, or a manual run on another branch, starts none of them.
     assert jobs["review"]["if"].startswith("github.event_name == 'pull_request' &&")
