@@ -21,7 +21,7 @@ def verdict(family: Adapter) -> tuple[str, str]:
     if isinstance(family, Files):
         return "isolated", "It gets its own file or folder."
     if isinstance(family, Tables):
-        return "isolated", f"It gets its own table in {' and '.join(family.writable)}."
+        return "isolated", f"It gets its own table in {', '.join(family.writable)}."
     if isinstance(family, Private):
         return "isolated", "Each run writes to its own MLflow run."
     if isinstance(family, ReadOnly):

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 import uuid
 from pathlib import Path
 
@@ -76,6 +77,60 @@ def postgres_url(postgres):
         connection.exec_driver_sql(f"CREATE DATABASE {name}")
     engine.dispose()
     return f"{postgres}/{name}"
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    import pymysql
+
+    path = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
+    server = require(shutil.which("mariadbd", path=path), "MariaDB")
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+        probe.close()
+        options = [
+            "--no-defaults",
+            f"--datadir={folder}/db",
+            "--innodb-log-file-size=8M",
+        ]
+        options += ["--user=root"] if os.geteuid() == 0 else []
+        subprocess.run(
+            [
+                "mariadb-install-db",
+                *options,
+                "--auth-root-authentication-method=normal",
+            ],
+            check=True,
+            capture_output=True,
+        )
+        options += [
+            "--bind-address=127.0.0.1",
+            f"--port={port}",
+            f"--socket={folder}/s",
+        ]
+        options += ["--character-set-server=utf8mb4", f"--log-error={folder}/log"]
+        with subprocess.Popen([server, *options, "--debug-no-sync"]) as process:
+            try:
+                while not Path(folder, "s").exists():
+                    assert process.poll() is None, Path(folder, "log").read_text()
+                    time.sleep(0.05)
+                pymysql.connect(host="127.0.0.1", port=port, user="root").close()
+                yield port
+            finally:
+                process.kill()
+
+
+@pytest.fixture
+def mariadb_url(mariadb):
+    import pymysql
+
+    name = f"db{uuid.uuid4().hex}"
+    with pymysql.connect(host="127.0.0.1", port=mariadb, user="root") as connection:
+        connection.query(f"CREATE DATABASE {name}")
+    yield f"mysql+pymysql://root@127.0.0.1:{mariadb}/{name}"
+    with pymysql.connect(host="127.0.0.1", port=mariadb, user="root") as connection:
+        connection.query(f"DROP DATABASE {name}")
 
 
 @pytest.fixture(scope="session")

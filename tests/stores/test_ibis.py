@@ -138,3 +138,15 @@ def test_ibis_reads_the_copy_that_pandas_wrote(make_project, tmp_path):
     project.switch("dev")
     project.save("pandas", rows(2).execute())
     assert values(project, "ibis") == [2]
+
+
+def test_replacing_the_trunks_table_keeps_its_views_working(make_project, entry):
+    project = make_project({"a": entry("a", materialized="table"), "b": entry("b")})
+    project.run(gives(rows(1), "a"), node(doubled, "a", "b"))
+    project.save("a", rows(2))
+    assert values(project, "b") == [4]
+    project.save("a", rows(1.5))
+    for unfit in (ibis.memtable({"m": [1]}), rows("text")):
+        with pytest.raises(RefusedError, match="replaced"):
+            project.save("a", unfit)
+    assert values(project, "b") == [3]

@@ -35,9 +35,12 @@ class Database:
     def __init__(self, url):
         self.url = url
         self.engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+        self.kind = self.engine.name
 
     def run(self, *statements):
         with self.engine.begin() as connection:
+            if self.kind == "mysql":
+                connection.exec_driver_sql("SET sql_mode = 'ANSI_QUOTES'")
             for statement in statements:
                 result = connection.exec_driver_sql(statement)
             return [tuple(row) for row in result] if result.returns_rows else None
@@ -46,12 +49,15 @@ class Database:
         return sqlalchemy.inspect(self.engine).get_table_names()
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(
+    params=["sqlite", "postgresql", pytest.param("mysql", marks=pytest.mark.slow)]
+)
 def db(request, tmp_path):
     if request.param == "sqlite":
         yield Database(f"sqlite:///{tmp_path / 'team.db'}")
     else:
-        yield Database(request.getfixturevalue("postgres_url"))
+        server = {"postgresql": "postgres_url", "mysql": "mariadb_url"}[request.param]
+        yield Database(request.getfixturevalue(server))
     for kind in (SQLTableDataset, SQLQueryDataset):
         while kind.engines:
             kind.engines.popitem()[1].dispose()
@@ -120,7 +126,7 @@ def test_parallel_workers(on_branch, db):
 
 
 def test_an_append_keeps_the_trunks_rows_types_and_defaults(on_branch, db):
-    counter = "SERIAL" if db.url.startswith("postgres") else "INTEGER"
+    counter = "INTEGER" if db.kind == "sqlite" else "SERIAL"
     db.run(
         f'CREATE TABLE "the (log)" (id {counter} PRIMARY KEY, n INTEGER UNIQUE, '
         "ok BOOLEAN DEFAULT TRUE)",
@@ -134,7 +140,7 @@ def test_an_append_keeps_the_trunks_rows_types_and_defaults(on_branch, db):
 
     own = project.load("log")
     assert (own["n"].tolist(), own["ok"].tolist()) == ([1, 2, 3], [True] * 3)
-    assert own["ok"].dtype == bool
+    assert own["ok"].dtype == (int if db.kind == "mysql" else bool)
     db.run('INSERT INTO "the (log)" (n) VALUES (9)')
     assert db.run('SELECT id, n FROM "the (log)"') == [(1, 1), (2, 9)]
 
@@ -205,15 +211,41 @@ class TestQueries:
     )
     def test_they_read_the_branchs_copy(self, on_branch, db, sql, expected):
         db.run("CREATE TABLE other AS SELECT 10 AS n")
+        if db.kind == "mysql":
+            sql = sql.replace('"', "`").replace("SALES", "sales").replace("Sa", "sa")
         is_sqlite = db.url.startswith("sqlite")
         options = {"load_args": {"params": {"low": 0}}} if "parameter" in sql else {}
         sql = sql.format(
-            schema="main" if is_sqlite else "public",
+            schema=sqlalchemy.inspect(db.engine).default_schema_name,
             parameter=":low" if is_sqlite else "%(low)s",
         )
         project = on_branch({"q": query(sql, **options)})
         project.save("sales", rows(30))
         assert values(project, "q") == expected
+
+    @pytest.mark.parametrize(
+        ("db", "start", "expected"),
+        [
+            ("sqlite", "WITH", 7),
+            ("postgresql", "WITH", 30),
+            ("postgresql", "WITH RECURSIVE", 7),
+        ],
+        indirect=["db"],
+    )
+    def test_a_name_that_is_defined_later(self, on_branch, start, expected):
+        later = "sales AS (SELECT 7 AS n) SELECT n FROM picked"
+        bodies = (
+            "SELECT * FROM sales",
+            "SELECT (SELECT n FROM SALES) AS n",
+            "WITH deep AS (SELECT n FROM sales) SELECT n FROM deep",
+        )
+        entries = {
+            f"q{n}": query(f"{start} picked AS ({body}), {later}")
+            for n, body in enumerate(bodies)
+        }
+        project = on_branch(entries)
+        project.save("sales", rows(30))
+        assert [values(project, name) for name in entries] == [[expected]] * 3
 
     def test_one_in_a_file(self, on_branch):
         project = on_branch({"q": query(None, filepath="q.sql")})
@@ -238,6 +270,8 @@ class TestQueries:
     def test_a_name_that_cannot_be_replaced_is_refused(self, on_branch, db):
         is_sqlite = db.url.startswith("sqlite")
         sql = "SELECT 1 WHERE 1 IN sales" if is_sqlite else "TABLE sales"
+        if db.kind == "mysql":
+            sql = f"SELECT {db.engine.url.database}.sales.n FROM sales"
         project = on_branch({"q": query(sql)})
         assert 1 in values(project, "q")
         project.save("sales", rows(30))
@@ -267,10 +301,10 @@ def test_an_unknown_reader_of_a_copied_table_is_refused(on_branch):
 
 
 def test_another_dialect_is_refused_without_connecting(make_project):
-    credentials = {"db": {"con": "mysql+pymysql://127.0.0.1:1/db"}}
+    credentials = {"db": {"con": "mssql+pymssql://127.0.0.1:1/db"}}
     project = make_project({"sales": table()}, credentials=credentials)
     project.switch("dev")
-    with pytest.raises(RefusedError, match="not in mysql"):
+    with pytest.raises(RefusedError, match="not in mssql"):
         project.run(gives(rows(1), "sales"))
 
 
@@ -298,7 +332,7 @@ def test_a_copy_keeps_unique_indexes(on_branch, db):
     db.run("CREATE UNIQUE INDEX once ON sales (n)")
     project = on_branch({"log": table(mode="append")})
     for _ in range(2):
-        with pytest.raises(DatasetError, match=r"(?i)unique"):
+        with pytest.raises(DatasetError, match=r"(?i)unique|duplicate"):
             project.save("log", rows(1))
     project.save("log", rows(3))
     assert values(project, "log") == [1, 2, 3]
