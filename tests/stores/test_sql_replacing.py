@@ -172,3 +172,22 @@ def test_a_grant_stays_and_a_view_that_cannot_be_seen_into_is_refused(on_branch,
     project.save("mine", rows(4).assign(more=1))
     project.save("mine", rows(5).assign(more=1))
     assert values(project, "v") == [5]
+
+
+@postgres_only
+def test_a_table_that_inherits_keeps_its_rows(trunk, db):
+    db.run(
+        "CREATE TABLE a_first (n BIGINT)",
+        "CREATE TABLE heir () INHERITS (a_first)",
+        "INSERT INTO heir VALUES (1)",
+    )
+    with pytest.raises(RefusedError, match="heir"):
+        trunk.save("first", rows(2))
+    assert db.run("SELECT n FROM heir") == [(1,)]
+
+
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+def test_no_row_is_dropped_to_fit_a_constraint(trunk, db):
+    db.run("CREATE TABLE a_first (n BIGINT UNIQUE ON CONFLICT IGNORE)")
+    with pytest.raises(RefusedError, match="UNIQUE"):
+        trunk.save("first", rows(2, 2))

@@ -202,3 +202,13 @@ def test_policies_that_bind_the_owner_too_survive_a_replacement(team, db):
     )
     team.on("ci", "main").save("sales", rows(2, 7))
     assert (team.sees("ci", "sales"), len(team.sees("test", "sales"))) == ([(2,)], 2)
+
+
+def test_a_copys_counters_go_on_whoever_appends(team, db):
+    db.run(
+        "ALTER TABLE sales ADD a SERIAL, ADD b INTEGER GENERATED ALWAYS AS IDENTITY",
+        "GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO ann, bob",
+    )
+    for role in ("ann", "bob", "bob", "ann", "ci"):
+        team.on(role).save("log", rows(0))
+    assert team.sees("ann", team.copy, "a, b") == [(n, n) for n in range(1, 7)]
