@@ -16,6 +16,7 @@ from benchmarks import (
     operations,
     requests,
     steps,
+    tables,
 )
 
 
@@ -30,6 +31,7 @@ def main() -> None:
         "observing": observing,
         "diff": diff,
         "steps": steps,
+        "tables": tables,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
@@ -49,6 +51,8 @@ def main() -> None:
         default=[5_000_000, 50_000_000],
         help="rows to compare: beside datacompy, and under a memory limit",
     )
+    parser.add_argument("--table-rows", type=int, default=10_000_000)
+    parser.add_argument("--postgres", help="the URL of a scratch PostgreSQL database")
     arguments = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.update(DO_NOT_TRACK="1", AWS_EC2_METADATA_DISABLED="true")

@@ -27,6 +27,7 @@ def aside(raw):
     note("aside")
     return "aside 1"
 """
+SHARED = {"metadata": {"steelcap": {"shared": True}}}
 FRAME = 'pd.DataFrame({"a": ["first 1"]})'
 APPENDING = text("data/mid.txt", fs_args={"open_args_save": {"mode": "a"}})
 CHAIN = (
@@ -109,11 +110,10 @@ def test_a_save_that_adds_is_left_with_all_that_follows(start, entry, result, re
 @pytest.mark.parametrize(
     ("entry", "result"),
     [
-        (table("append"), FRAME),
-        (table("replace"), FRAME),
-        (text("data/mid.txt", metadata={"steelcap": {"shared": True}}), '"first 1"'),
+        (table("append") | SHARED, FRAME),
+        (text("data/mid.txt") | SHARED, '"first 1"'),
     ],
-    ids=["append", "replace", "shared"],
+    ids=["table", "file"],
 )
 def test_a_node_that_is_only_in_doubt_holds_up_nothing(start, entry, result):
     project = start(mid=entry, result=result)

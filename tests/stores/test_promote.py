@@ -59,21 +59,6 @@ def frame(rows):
     return f"__import__('pandas').DataFrame(dict(n=range({rows})))"
 
 
-def test_a_table_is_left_to_the_build(make_project, tmp_path):
-    entry = {
-        "type": "pandas.SQLTableDataset",
-        "table_name": "t",
-        "credentials": "db",
-        "save_args": {"if_exists": "replace"},
-    }
-    project = make_project(
-        {"x": entry}, credentials={"db": {"con": f"sqlite:///{tmp_path}/db"}}
-    )
-    tried(project, *(f'node(lambda: {frame(n)}, None, "x")' for n in (1, 2)))
-    assert promote(project) == (set(), {"x": "a table cannot be fingerprinted"})
-    assert len(project.load("x")) == 1
-
-
 @pytest.mark.parametrize("overwrite", [True, False])
 def test_the_trunks_parts_go_only_if_its_save_would_remove_them(
     make_project, overwrite

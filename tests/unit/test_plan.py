@@ -211,7 +211,9 @@ def test_a_cautious_plan_runs_what_is_known_to_be_stale():
             "it builds on its own earlier data, through `raw`",
         ),
         (
-            chain(table=replace(FILE, read_through=["raw"])),
+            chain(
+                table=replace(FILE, table="t"), raw=replace(FILE, written_as=["table"])
+            ),
             "it builds on its own earlier data, through `raw`",
         ),
     ],
