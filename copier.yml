@@ -195,6 +195,8 @@ data_root:
       and not root | regex_search('^([A-Za-z]:/|(s3a?|gc?s|abfss?)://\\w)[^:]*$') %}
     The data root must be a folder, or a bucket's URL that starts with s3://, gs://,
     abfs:// or abfss://. For another store, answer data and edit conf/base/globals.yml.
+    {% elif root | regex_search('^abfs://[^/]*@') %}
+    Write abfss:// before container@account, as Kedro drops the container after abfs://.
     {% elif not root
       or root | regex_search('^([A-Za-z]:)?[./]*$|^([.]/)*(conf|scripts|src|tests|vendor|[.]git)(/|$)') %}
     The data root must be a folder for data alone, like data or /mnt/team/project.

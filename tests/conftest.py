@@ -8,7 +8,7 @@ import pytest
 AMBIENT = re.compile(
     r"(GITHUB|CI_MERGE|CI_EXTERNAL|CI_COMMIT|SYSTEM_PULLREQUEST|JENKINS|STEELCAP"
     r"|STEEL_TOES|KEDRO|CHANGE)_|BUILD_(REASON|SOURCEBRANCH)|GIT_(DIR|WORK|INDEX)"
-    r"|AWS_(?!CA_BUNDLE)"
+    r"|AWS_(?!CA_BUNDLE)|AZURE_|GOOGLE_|FSSPEC_"
 )
 for name in list(filter(AMBIENT.match, os.environ)):
     del os.environ[name]

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.azure import Azurite
+from tests.support.gcs import GCSServer
 from tests.support.s3 import S3Server
 
 
@@ -24,6 +26,18 @@ def require(found, what):
 @pytest.fixture(scope="session")
 def s3_server():
     with S3Server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def azurite():
+    with Azurite(require(shutil.which("azurite-blob"), "Azurite, from npm")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gcs_server():
+    with GCSServer() as server:
         yield server
 
 
