@@ -28,6 +28,10 @@ def place(store, name):
 class Forgetful(MemoryFileSystem):
     protocol, hides = "forgetful", staticmethod(lambda name: False)
 
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("forgetful://"))
+
     def ls(self, path, detail=True, **options):
         found = super().ls(path, detail=True, **options)
         found = [each for each in found if not self.hides(each["name"])]
@@ -39,7 +43,7 @@ class Forgetful(MemoryFileSystem):
         return found if detail else list(found)
 
 
-@pytest.mark.parametrize("hidden", ["/", "/dev/p/"])
+@pytest.mark.parametrize("hidden", ["/", "/dev/p/", "a.txt"])
 def test_a_listing_that_hides_a_new_file_is_an_error(make_project, monkeypatch, hidden):
     fsspec.register_implementation("forgetful", Forgetful, clobber=True)
     monkeypatch.setattr(Forgetful, "store", {})

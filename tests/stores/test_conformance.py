@@ -1,5 +1,8 @@
 """What every store must do, in each spelling of its URL."""
 
+import json
+import sys
+
 import fsspec
 import pytest
 from kedro.io import DatasetError
@@ -11,6 +14,7 @@ from tests.integration.test_reuse import reused
 from tests.support.nodes import yields
 from tests.support.project import csv, opened, parts, text
 from tests.support.team import choose
+from tests.template import helpers
 
 AT_ACCOUNT = "{}@account.dfs.core.windows.net"
 SERVERS = {"s3": "s3_server", "ab": "azurite", "az": "azurite", "g": "gcs_server"}
@@ -104,10 +108,13 @@ def test_a_branch_from_its_first_build_to_its_cleaning(make_project, store):
     with pytest.raises(ValueError, match="midway"):
         project.run(yields(["x", ValueError("midway")], "out"))
     differences = project.cli("branch", "diff", "table", "p")
-    assert "1 added" in differences or "1 changed" in differences, differences
+    assert "2 datasets: 2 changed" in differences
+    assert "rows: 1 added, 1 removed" in differences
     build(project, "c")
     choose(project, "b")
-    assert reused(project) == dict.fromkeys(["a", "model", "t", "out"], "dev")
+    # Azure has no MD5 of a partition, so there its reader runs again.
+    readers = [] if store.root.startswith("abfs") else ["out"]
+    assert reused(project) == dict.fromkeys(["a", "model", "t", *readers], "dev")
     project.cli("build")
     assert shown(project) == ("B", "B", "0 b same")
     assert store.trunk() == trunk
@@ -131,17 +138,21 @@ def test_a_branch_from_its_first_build_to_its_cleaning(make_project, store):
 @on("s3a", "abfs", "abfss", "gcs")
 def test_a_branch_has_its_own_versions_partitions_and_appends(make_project, store):
     project = store.project(make_project)
-    catalog = project.catalog()
-    for name, value in {"model": "M", "p": {"a": "A", "b": ""}, "log": "1"}.items():
-        catalog.save(name, value)
+
+    def save(**values):
+        catalog = project.catalog()
+        for name in values.keys() - ({"log"} if cannot_append else set()):
+            catalog.save(name, values[name])
+
+    cannot_append = store.root.startswith("g")
+    save(model="M", p={"a": "A", "b": ""}, log="1")
     trunk = store.trunk()
     project.switch("dev")
+    save(model="m", p={"a": "a"}, log="2")
     catalog = project.catalog()
-    for name, value in {"model": "m", "p": {"a": "a"}, "log": "2"}.items():
-        catalog.save(name, value)
-    catalog = project.catalog()
-    assert (catalog.load("model"), catalog.load("log")) == ("m", "12")
+    assert catalog.load("model") == "m"
     assert opened(catalog.load("p")) == {"a": "a", "b": ""}
+    assert cannot_append or catalog.load("log") == "12"
     project.cli("branch", "clean")
     assert store.files() == trunk
 
@@ -151,3 +162,20 @@ def test_a_url_that_kedro_misreads_is_refused(make_project, store):
     with pytest.raises(DatasetError, match=r"drops the container .* Write abfss?://"):
         store.project(make_project).save("a", "lost")
     assert store.files() == {}
+
+
+@pytest.fixture(scope="session")
+def template(tmp_path_factory):
+    return helpers.snapshot_template(tmp_path_factory.mktemp("template"))
+
+
+@pytest.mark.slow
+@on("abfss@account", "gs")
+def test_the_generated_example_runs(template, store, tmp_path):
+    project = helpers.generate(template, tmp_path / "project", data_root=store.root)
+    helpers.commit(project)
+    variables = helpers.own_code(project) | store.server.environment
+    for command in ["scripts/seed_data.py"], ["-m", "kedro", "run"]:
+        helpers.run(sys.executable, *command, cwd=project, env=variables)
+    metrics = store.filesystem.cat_file(f"{store.path}/08_reporting/metrics.json")
+    assert 0 < json.loads(metrics)["r2"] < 1

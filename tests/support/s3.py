@@ -29,6 +29,13 @@ class S3Server:
             },
             "config_kwargs": {"retries": {"max_attempts": 0}},
         }
+        self.environment = {
+            "AWS_ACCESS_KEY_ID": "testing",
+            "AWS_SECRET_ACCESS_KEY": "s3cr3t",
+            "AWS_ENDPOINT_URL": self.endpoint,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "FSSPEC_S3_ENDPOINT_URL": self.endpoint,
+        }
         self._client = boto3.client(
             "s3",
             aws_access_key_id="testing",
