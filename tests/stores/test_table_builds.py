@@ -14,7 +14,11 @@ from tests.support.project import csv
 
 # ruff: noqa: F811
 
-both = pytest.mark.parametrize("db", ["sqlite", "postgresql"], indirect=True)
+everywhere = pytest.mark.parametrize(
+    "db",
+    ["sqlite", "postgresql", pytest.param("mysql", marks=pytest.mark.slow)],
+    indirect=True,
+)
 sqlite = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 
 
@@ -133,6 +137,7 @@ def test_a_fingerprint_ignores_order_and_nothing_else(kind, request, tmp_path):
                 *("nextval('s')", "localtimestamp", "lower(n)", "t.lower"),
             )
         ),
+        ("mysql", "n > %(low)s", True),
         ("duckdb", "(SELECT 1 FROM read_csv('a.csv'))", False),
         ("duckdb", "(SELECT 1 FROM t USING SAMPLE 5)", False),
     ],
@@ -161,15 +166,18 @@ def test_an_update_from_outside_makes_the_readers_stale(make, db):
     assert "altered" in due(project)["made"]
 
 
-@both
+@everywhere
 def test_a_query_that_may_give_other_rows_stays_in_doubt(make, db):
-    db.run("CREATE VIEW lucky AS SELECT n + 0 * random() AS n FROM sales")
+    chance = "rand" if db.kind == "mysql" else "random"
+    db.run(f"CREATE VIEW lucky AS SELECT n + 0 * {chance}() AS n FROM sales")
     second = query(
         "SELECT n FROM sales WHERE date(?) > ''", load_args={"params": ["now"]}
     )
     if db.url.startswith("postgres"):
         db.run("CREATE FUNCTION abs(text) RETURNS int AS 'SELECT 1' LANGUAGE sql")
         second = query("SELECT abs(n::text) AS n FROM sales")
+    elif db.kind == "mysql":
+        second = query("SELECT n FROM sales WHERE @low IS NULL")
     else:
         second["load_args"]["params"] = {"day": "now"}
         second["sql"] = second["sql"].replace("?", ":day")
@@ -212,7 +220,7 @@ def test_an_append_follows_the_node_that_replaces_its_table(make):
         assert values(project, "a") == [1, 2, 9, 18]
 
 
-@both
+@everywhere
 def test_readers_under_other_names_wait_for_the_writer(make, db):
     db.run("CREATE TABLE z (n BIGINT)", "CREATE VIEW v AS SELECT n FROM z")
     entries = {
