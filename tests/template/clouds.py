@@ -4,11 +4,12 @@ import base64
 import json
 import re
 from fnmatch import fnmatchcase
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from moto.iam.access_control import IAMPolicy, PermissionResult
 from werkzeug import Request, Response
 
+from tests.support.azure import SlowCopies, _Forwarder
 from tests.support.s3 import DENIED, S3Server
 
 from .helpers import REPOSITORY, run
@@ -240,3 +241,50 @@ class GuardedS3(S3Server):
         refused = [need for need in needs if not self.rules.allows(*need)]
         self.refused += refused
         return not refused
+
+
+class WatchedAzure(SlowCopies):
+    """Passes each request on to Azurite, and notes what it needs, in S3's words."""
+
+    def __init__(self, azurite):
+        super().__init__(azurite)
+        self.RequestHandlerClass, self.needs = _Watcher, set()
+
+    def take_needs(self):
+        needs, self.needs = self.needs, set()
+        return needs
+
+
+class _Watcher(_Forwarder):
+    def answer(self):
+        verb = {"PUT": "Put", "DELETE": "Delete"}.get(self.command, "Get")
+        key = _blob(self.path)
+        action = f"{verb}{'Object' if key else 'Bucket'}".replace("GetB", "ListB")
+        self.server.needs.add((action, key))
+        if source := self.headers["x-ms-copy-source"]:
+            self.server.needs.add(("GetObject", _blob(source)))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.reply(*self.forward((self.command, self.path, body, dict(self.headers))))
+
+    do_GET = do_HEAD = do_PUT = do_DELETE = answer
+
+
+def _blob(url):
+    return "/".join(unquote(urlsplit(url).path).split("/")[3:])
+
+
+def google_needs(server):
+    """Of the emulator's requests since the last call, in S3's words."""
+    needs = {("PutObject", name) for name, _ in server.writes}
+    for method, url in server.requests:
+        found = re.search(r"/b/[^/]+/o/([^/]+)", urlsplit(url).path)
+        if found:  # which is also a copy's source
+            verb = "Delete" if method == "DELETE" else "Get"
+            needs.add((f"{verb}Object", unquote(found[1])))
+        elif method == "GET":
+            needs.add(("ListBucket", ""))
+        else:
+            assert "uploadType" in dict(parse_qsl(urlsplit(url).query)), url
+    server.writes.clear()
+    server.requests.clear()
+    return needs
