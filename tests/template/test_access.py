@@ -108,6 +108,8 @@ def test_the_jobs_run_under_the_manuals_roles_with_no_key(
     start(REQUEST)
     assert f"with the subject {REQUEST[ci]}," in team.review("idea").stdout
     assert server.objects("my-bucket") == before
+    if ci == "gitlab":
+        return  # Both roles have signed in, and the rest is the same on each forge.
     stored = server.objects("my-bucket", branches=True)
 
     git(team.path, "switch", "main")
