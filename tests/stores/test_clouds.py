@@ -1,6 +1,7 @@
 """What one cloud does otherwise than the rest, and a driver that lists wrongly."""
 
 import itertools
+import json
 
 import fsspec
 import pytest
@@ -8,13 +9,16 @@ from fsspec.implementations.memory import MemoryFileSystem
 from kedro.io import DatasetError
 
 from kedro_steelcap.errors import StoreError
+from kedro_steelcap.store.content import content_of, located
 from kedro_steelcap.store.files import gcs, listings
 from kedro_steelcap.store.files.addresses import locate
 from tests.integration.test_build import plan
 from tests.integration.test_promote import leave, promote
+from tests.integration.test_reuse import reused
 from tests.stores.test_conformance import build, on, store  # noqa: F401
 from tests.support.azure import SlowCopies
 from tests.support.project import opened, parts, text
+from tests.support.team import choose
 
 # ruff: noqa: F811
 KMS = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": "ours"}
@@ -187,5 +191,30 @@ def test_the_same_bytes_spare_the_next_node(make_project, store, monkeypatch):
         build(project, word)
     assert len([name for name in store.files() if name.endswith("/model.txt")]) == 1
     assert plan(project) == {}
+    build(project, "b")
+    choose(project, "a1")
+    assert reused(project) == {"a": "main", "model": "main"}
+    project.cli("build")
+    assert (project.load("a"), plan(project)) == ("a", {})
     store.filesystem.pipe_file(f"{store.path}/01/a 1é.txt", b"!")
     assert "model" in plan(project)
+
+
+@on("s3")
+def test_an_uploads_content_id_is_the_one_that_its_etag_gives(make_project, store):
+    """Release 0.2.0 recorded that one."""
+    store.project(make_project).save("out", "x")
+    file, record = place(store, "04/out.txt"), place(store, "_lineage/04/out.txt.json")
+    by_tag = content_of(None, located(file, file.files()))
+    assert json.loads(record.read(9999))["content"] == by_tag
+
+
+@on("s3")
+def test_a_key_for_the_whole_file_system_outranks_the_originals(store):
+    store.filesystem.pipe_file(f"{store.path}/a", b"1", ServerSideEncryption="AES256")
+    fs_args = {"s3_additional_kwargs": KMS}
+    folder = locate(store.root, {"credentials": store.credentials, "fs_args": fs_args})
+    folder.child("a").copy_files([()], folder.child("b"))
+    bucket, key = f"{store.path}/b".split("/", 1)
+    head = store.filesystem.call_s3("head_object", Bucket=bucket, Key=key)
+    assert {name: head[name] for name in KMS} == KMS
