@@ -45,6 +45,7 @@ BAD_ANSWERS = [
     ("data_root", "s3://", "bucket's URL"),
     ("data_root", "https://example.com/data", "bucket's URL"),
     ("data_root", "s3://key:secret@bucket/data", "password"),
+    ("data_root", "abfs://box@account.example/x", "Write abfss://"),
     ("ignore_types", "pandas SQL", "as a catalog spells them"),
     ("ignore_types", ["a.B'); import os"], "as a catalog spells them"),
     ("ignore_types", {"a": "b"}, "as a catalog spells them"),
