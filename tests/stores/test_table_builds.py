@@ -158,7 +158,8 @@ def test_an_update_from_outside_makes_the_readers_stale(make, db):
     assert due(project).keys() == {"made", "other"}
     built(project)
     assert (values(project, "out"), values(project, "other")) == ([1, 3], [3])
-    assert "no longer kept" not in project.cli("lineage", "out")
+    for name in "out", "other":
+        assert "no longer kept" not in project.cli("lineage", name)
 
     db.run("DROP VIEW big", "CREATE VIEW big AS SELECT n FROM sales")
     db.run("UPDATE made SET n = 0")
