@@ -40,6 +40,7 @@ def test_local_data_is_compared_with_the_base(new_team, ci, old, new):
     assert f"{old} | {new}" in report(job.path)
     assert report(job.path) in job.stdout
     assert "counted" in (job.path / "build/review/lineage.html").read_text("utf-8")
+    assert f">{new}<" in (job.path / "build/review/diff.html").read_text("utf-8")
     assert git(job.path, "status", "--short") == ""
     if ci == "github":
         assert (job.path.parent / "summary.md").read_text("utf-8") == report(job.path)
