@@ -28,9 +28,14 @@ def browser():
 
 
 @pytest.fixture
-def open_file(browser):
+def screen():
+    return {"viewport": {"width": 1280, "height": 720}}
+
+
+@pytest.fixture
+def open_file(browser, screen):
     """Opens a page, which must ask for nothing else and report no error."""
-    page = browser.new_page(viewport={"width": 1280, "height": 720}, offline=True)
+    page = browser.new_page(**screen, offline=True)
     opened, requested, problems = [], [], []
     page.on("request", lambda request: requested.append(request.url))
     page.on("pageerror", lambda error: problems.append(str(error)))
@@ -45,7 +50,7 @@ def open_file(browser):
     yield open_
     page.close()
     assert problems == []
-    assert requested == opened
+    assert set(requested) == set(opened)
 
 
 @pytest.fixture

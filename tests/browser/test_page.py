@@ -36,9 +36,9 @@ def test_each_mark_is_a_word_on_its_box(show):
     cases = {
         "plain": ({}, []),
         "copy": ({"reads": "branch", "state": "stale"}, ["own", "stale"]),
-        "parts": ({"reads": "both", "state": "maybe"}, ["own", "maybe"]),
+        "parts": ({"reads": "both", "state": "maybe"}, ["own", "may be stale"]),
         "edited": ({"altered": True}, ["altered"]),
-        "old": ({"superseded": True}, ["replaced"]),
+        "old": ({"superseded": True}, ["replaced since"]),
         "gone": ({"reads": "missing"}, ["missing"]),
         "broken": ({"reads": "error"}, ["error"]),
     }
@@ -111,7 +111,10 @@ def test_two_copies_of_one_name_stay_apart(show):
     page = show(graph(old, dataset("raw"), dataset("out", "raw@1"), root="out"))
 
     assert names(page) == ["raw", "raw", "out"]
-    assert page.locator("#panel .link").inner_text().split() == ["raw", "replaced"]
+    assert page.locator("#panel .link").inner_text().splitlines() == [
+        "raw",
+        "replaced since",
+    ]
 
 
 def test_search_finds_names_nodes_columns_and_marks(show):
@@ -159,7 +162,7 @@ def test_the_keyboard_is_enough(show):
     assert press("ArrowRight") == "model"
     assert press("ArrowLeft") == "split"
     assert {press("ArrowUp"), press("ArrowDown")} == {"split", "report"}
-    assert press("Tab", "Enter") == "table"
+    assert press("Tab", "Tab", "Enter") == "table"
     assert press("/", *"make_", "ArrowDown", "ArrowDown", "Enter") == "split"
     assert press("/", "x", "Escape") == "split"
     assert press("Escape") == "6 datasets"
@@ -173,6 +176,9 @@ def test_any_name_is_shown_as_text(show):
         "reasons": AWKWARD,
         "observed": AWKWARD,
         "parameters": {text: 1},
+        "step_parameters": {text: {text: 1}},
+        "causes": {text: AWKWARD},
+        "stale_ancestors": [*AWKWARD, f"absent {text}"],
     }
     last = dataset("last", *AWKWARD, **fields, **lists)
     page = show(graph(*map(dataset, AWKWARD), last, project=text, branch=text))
