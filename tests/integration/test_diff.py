@@ -213,7 +213,7 @@ def test_a_workbook_is_compared_sheet_by_sheet(make_project):
     project = branch_with(
         make_project({"t": config}), {"t": old}, {"t": {"same": OLD, "mixed": mixed[1]}}
     )
-    found = diff(project)["t"]
+    found = diff(project, "--rows=1")["t"]
     assert {
         t["sheet"]: counts(found, n)[:2] for n, t in enumerate(found["tables"])
     } == {
@@ -239,7 +239,8 @@ def test_the_branchs_partitions_lie_over_the_trunks(make_project):
     new |= {name: {"b": "3", "c": "4"} for name in others}
     found = diff(branch_with(make_project(entries | others), old, new), "--key", "id")
     assert [counts(found[name]) for name in entries] == [(4, 1, 1)] * 3
-    assert [value["key"] for value in found["json"]["document"]["values"]] == ["b", "c"]
+    [summary] = (value["summary"] for value in found["json"]["document"]["values"])
+    assert summary == "a mapping of 2 → 3, in which 2 values differ"
     assert found["txt"]["files"] == {"added": 1, "removed": 0, "changed": 1}
 
 

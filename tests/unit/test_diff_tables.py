@@ -259,7 +259,8 @@ def test_a_key_that_one_side_lacks_is_not_used(compare):
 
 def test_figures_are_of_the_columns_that_moved(compare):
     old = {"n": [1.0, 2, 3, 4, 5, 6], "t": list("aabbcc"), "still": list("uvwxyz")}
-    found = compare(old, old | {"n": [1.0, 2, 3, 4, 10, INF], "t": [*"aabbb", None]})
+    new = old | {"n": [1.0, 2, 3, 4, 10, INF], "t": [*"aabbb", None]}
+    found = compare(old, new, rows=1)
     numbers, texts = found.columns
     assert (numbers.old.mean, numbers.new.mean, numbers.new.non_finite) == (3.5, 4, 1)
     assert (texts.old.distinct, texts.new.distinct, texts.new.nulls) == (3, 2, 1)
