@@ -168,7 +168,7 @@ def test_a_report_names_what_is_unbuilt_then_the_parameters(make_project):
         ("fit.password", None, None),
         ("fit.rate", 1, 2),
     ]
-    project.switch("main")
+    project.git("checkout", "main")
     project.git("commit", "--allow-empty", "-m", "A colleague's change")
-    project.switch("dev")
+    project.git("checkout", "dev")
     assert "1 commit behind 'main'" in invoke(project).stdout
