@@ -116,7 +116,7 @@ def test_metrics_lead_a_list_is_one_line_and_show_opens_one_entry(make_project):
             "curve": {"points": [value] * 300},
             "open": {"model": word},
             "shut": {"model": word * 2, "test": {"recall@10": value}},
-            "row": pd.DataFrame({"model": ["m"], "mae": [value]}),
+            "row": pd.DataFrame({"model": ["m"], "Mean Error": [value]}),
         }
 
     entries = {name: entry("json.JSON", name) for name in ("curve", "open", "shut")}
@@ -128,8 +128,9 @@ def test_metrics_lead_a_list_is_one_line_and_show_opens_one_entry(make_project):
     assert start < lines.index("Dataset Result What differs")
     assert set(lines[start + 1 : start + 3]) == {
         "shut test.recall@10 0.5 0.75 +0.25",
-        "row mae 0.5 0.75 +0.25",
+        "row Mean Error 0.5 0.75 +0.25",
     }
+    assert "row" not in lines
     assert "points changed: a list of 300, in which 300 values differ" in lines
     assert {'model "ridge" "forest"', "model changed: hidden"} <= set(lines)
     above, folded = invoke(project, "--markdown").stdout.split("<details>")
