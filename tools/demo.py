@@ -13,6 +13,7 @@ DECISION = re.compile(r"INFO +(\w+ is (?:stale:|reused,) .*?|Built .*?) +\S+$", 
 MODEL_CODE = Path("src/spaceflights/pipelines/data_science/nodes.py")
 PARAMETERS = Path("conf/base/parameters.yml")
 METRICS = Path("data/_branches", BRANCH, "08_reporting/metrics.json")
+PAGE = "build/diff.html"
 MODEL_EDITS = {
     "linear_model import LinearRegression": "ensemble import RandomForestRegressor",
     "LinearRegression()": "RandomForestRegressor(random_state=0)",
@@ -137,7 +138,7 @@ def main(folder: Path) -> None:
     experiment(kedro)
 
     announce("Diff: what the edit did to the data")
-    show(kedro, "branch", "diff")
+    show(kedro, "branch", "diff", "--html", PAGE)
 
     announce("Merge and promote: main takes the results without computing them")
     run("git", "switch", "main")
@@ -151,6 +152,7 @@ def main(folder: Path) -> None:
     if not show(kedro, "build").startswith("Built 0 of"):
         sys.exit("Main had to build again.")
     print(f"\nThe project is in {folder}")
+    print(f"Open the review of the branch in a browser: {(folder / PAGE).as_uri()}")
 
 
 if __name__ == "__main__":

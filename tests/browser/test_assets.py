@@ -9,7 +9,7 @@ import pytest
 
 from tests.template.helpers import REPOSITORY, Engines, run, snapshot_template
 
-ASSETS = "kedro_steelcap/lineage/assets"
+ASSETS = ("kedro_steelcap/lineage/assets", "kedro_steelcap/diff/page/assets")
 
 
 def assert_wheel_holds_assets(project, folder):
@@ -17,8 +17,9 @@ def assert_wheel_holds_assets(project, folder):
     run(*build, cwd=project)
     (wheel,) = folder.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        for file in (REPOSITORY / "template/vendor" / ASSETS).iterdir():
-            assert archive.read(f"{ASSETS}/{file.name}") == file.read_bytes()
+        for assets in ASSETS:
+            for file in (REPOSITORY / "template/vendor" / assets).iterdir():
+                assert archive.read(f"{assets}/{file.name}") == file.read_bytes()
 
 
 def test_the_toolings_wheel_holds_the_assets(tmp_path):
