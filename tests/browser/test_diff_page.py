@@ -60,6 +60,10 @@ def test_a_few_changed_rows_move_no_bar_and_no_edge_is_an_extreme():
         edges = [float(label.replace(",", "")) for label in found.labels]
         assert 0 < min(edges) <= max(edges) < size - 1
 
+    # One row takes a category from ten rows to nine.
+    found = drawn(("i < 10", 100), ("i < 9", 100))
+    assert found.old == found.new == [90, 10]
+
 
 def test_columns_that_a_chart_would_give_away_get_none():
     assert drawn(("i", 15), ("-i", 15)) is None
@@ -88,7 +92,7 @@ def test_the_page_shows_what_it_may_and_data_stays_text(make_project, open_file)
         }
     )
     project.set_nodes(
-        '[node(str, "untouched", "passing"), node(repr, "passing", "plot")]'
+        'node(repr, "untouched", "passing"), node(repr, "passing", "plot")'
     )
     old, new = (
         {
