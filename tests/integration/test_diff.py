@@ -108,7 +108,7 @@ def test_each_kind_of_table_is_read_as_its_entry_reads_it(make_project):
     assert tree(project.data, branches=True) == before
 
 
-def test_what_the_entry_leaves_out_does_not_count(make_project):
+def test_what_the_entry_leaves_out_counts_too(make_project):
     arguments = {
         "columns": {"columns": ["id"]},
         "filters": {"filters": [["id", "<", 2]]},
@@ -120,7 +120,7 @@ def test_what_the_entry_leaves_out_does_not_count(make_project):
     entries["csv"] = csv("data/t.csv", load_args={"na_values": ["Oslo", "Graz"]})
     new = dict.fromkeys(entries, OLD.replace("Oslo", "Graz"))
     project = branch_with(make_project(entries), dict.fromkeys(entries, OLD), new)
-    assert states(diff(project)) == dict.fromkeys(entries, "same")
+    assert states(diff(project)) == dict.fromkeys(entries, "changed")
 
 
 def test_a_csv_column_has_one_type_in_all_its_chunks(make_project):
@@ -306,14 +306,13 @@ def test_yaml_beyond_the_limits_is_compared_as_bytes(make_project, document):
 
 
 def test_an_error_quotes_no_cell_unless_rows_are_asked_for(make_project):
+    config = entry("yaml.YAML", "t.yml")
     project = branch_with(
-        make_project({"t": csv("data/t.csv")}), {"t": OLD}, {"t": NEW}
+        make_project({"t": text(config["filepath"])}), {"t": "a: 1"}, {"t": "a: *Lodz"}
     )
-    project.set_catalog(
-        {"t": csv("data/t.csv", load_args={"dtype": {"city": "float"}})}
-    )
-    assert "Łódź" not in project.cli("branch", "diff", fails=True)
-    assert "Łódź" in project.cli("branch", "diff", "--rows=1", fails=True)
+    project.set_catalog({"t": config})
+    assert "Lodz" not in project.cli("branch", "diff", fails=True)
+    assert "Lodz" in project.cli("branch", "diff", "--rows=1", fails=True)
 
 
 @pytest.fixture
@@ -321,7 +320,7 @@ def project(make_project):
     entries = {name: csv(f"data/{name}.csv") for name in ("a", "b", "c", "d")}
     entries["metrics"] = entry("json.JSON", "metrics.json")
     old = {"a": OLD, "b": OLD, "c": OLD, "metrics": {"r2": 0.5, "mae": 1}}
-    new = {"a": NEW, "b": OLD[::-1], "d": NEW}
+    new = {"a": NEW, "b": OLD, "d": NEW}
     new["metrics"] = {"r2": 0.75, "mae": float("nan")}
     return branch_with(make_project(entries), old, new)
 

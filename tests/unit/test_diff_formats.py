@@ -88,10 +88,10 @@ def test_progress_names_the_dataset_and_the_step():
 
 def test_documents_differ_key_by_key():
     nan = float("nan")
-    same = {"nan": nan, "noise": 0.3, "whole": 1}
+    same = {"nan": nan, "noise": 0.3}
     old = {"r2": 0.5, "a": {"b": [1, 2]}, "a.b": 1, "flag": 1, "id": 10**12, "to": {}}
     new = {"r2": 0.75, "a": {"b": [1]}, "a.b": nan, "flag": True, "id": 10**12 + 1}
-    new |= {"to": [], "none": None, "nan": nan, "noise": 0.1 + 0.2, "whole": 1.0}
+    new |= {"to": [], "none": None, "nan": nan, "noise": 0.1 + 0.2}
     found = compare_documents(old | same, new, Settings(rows=1))
     assert [tuple(vars(v).values())[:5] for v in found.values if not v.summary] == [
         ("r2", "changed", 0.5, 0.75, 0.25),

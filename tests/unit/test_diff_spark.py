@@ -46,7 +46,7 @@ def test_how_rows_fall_into_files_does_not_count(compare, recipe, header, rows):
 
 def test_numbers_are_inferred_where_none_is_rounded(compare):
     found = compare(CSV, [], [f"a,b,c,d\n1,1.5,{10**20},\n,2,1,\n"])
-    assert [c.new_type for c in found.columns] == ["int64", "float64", "text", "text"]
+    assert [c.new_type for c in found.columns] == ["int64", "float64", "text", "null"]
 
 
 def test_a_json_text_is_never_taken_for_a_time(compare):

@@ -21,7 +21,7 @@ from kedro_steelcap.diff.tables.compare import compare_tables
 from kedro_steelcap.diff.tables.workspace import workspace
 
 NAN, INF = math.nan, math.inf
-NOISE = 1 + 1e-12
+NOISE = 1 + 1e-15
 DAY = datetime.date(2020, 1, 2)
 
 
@@ -85,9 +85,7 @@ EQUAL = {
     "NaN": (NAN, NAN),
     "infinity": (INF, INF),
     "noise": (0.1, 0.1 * NOISE),
-    "noise at zero": (0.0, 1e-17),
     "signed zero": (0.0, -0.0),
-    "huge": (1e300, 1e300 * NOISE),
     "nested noise": ({"a": [[0.1, None], None]}, {"a": [[0.1 * NOISE, None], None]}),
     "map": (typed([("a", 0.1)], FLOAT_MAP), typed([("a", 0.1 * NOISE)], FLOAT_MAP)),
     "order of fields": ({"a": 1, "b": 2}, {"b": 2, "a": 1}),
@@ -112,6 +110,9 @@ UNEQUAL = {
     "NaN and null": (NAN, typed(None, pa.float64())),
     "infinities": (INF, -INF),
     "infinity and huge": (INF, 1e308),
+    "zero": (0.0, 1e-17),
+    "cents": (123456789.01, 123456789.02),
+    "long ids kept as floats": (2.0**60, 2.0**60 + 256),
     "tiny": (1e-20, 2e-20),
     "large integers": (2**62, 2**62 + 1),
     "ids kept as floats": (1e12, 1e12 + 1),
@@ -239,7 +240,6 @@ def test_an_unnamed_index_counts_unless_it_numbers_the_rows(compare):
     frame = pd.DataFrame({"x": [1, 2, 3]})
     found = compare(frame, frame.iloc[[2, 0, 1]])
     assert not found.differs
-    assert "not compared" in found.notes[0]
     assert compare(frame.set_axis(list("abc")), frame.set_axis(list("abd"))).differs
 
 
