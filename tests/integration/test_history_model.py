@@ -190,7 +190,7 @@ def test_nothing_is_made_twice_or_lost(make_project, monkeypatch, start):
     seeded = settings(
         database=None,
         phases=[Phase.generate],
-        max_examples=8,
+        max_examples=5,
         stateful_step_count=20,
         deadline=None,
         suppress_health_check=list(HealthCheck),

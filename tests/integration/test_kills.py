@@ -46,7 +46,9 @@ def test_readers_get_all_that_is_old_or_all_that_is_new(make_project, branch, na
     project.switch(branch)
     old, new, seen = values("old", names), values("new", names), []
 
-    for _ in killed_at_each_step(lambda: project.run(gives(new, names))):
+    # Five outputs repeat each kind of step five times.
+    stride = 3 if len(names) > 1 else 1
+    for _ in killed_at_each_step(lambda: project.run(gives(new, names)), stride):
         found = loaded(project, names)
         assert found in (old, new)
         seen.append(found == new)

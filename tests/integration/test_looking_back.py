@@ -15,6 +15,8 @@ from tests.support.team import choose, publish
 CODE = """
 import pandas as pd
 
+pytestmark = pytest.mark.slow
+
 def split(raw, options):
     return pd.DataFrame({"id": [1, 2], "x": [len(raw), options["test_size"]]})
 

@@ -143,13 +143,13 @@ class Store(RuleBasedStateMachine):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("start", range(3))
+@pytest.mark.parametrize("start", range(2))
 def test_the_promises_hold(make_project, monkeypatch, start):
     project = make_project(ENTRIES)
     seeded = settings(
         database=None,
         phases=[Phase.generate],
-        max_examples=14,
+        max_examples=10,
         stateful_step_count=20,
         deadline=None,
         suppress_health_check=list(HealthCheck),

@@ -14,6 +14,8 @@ from tests.support.project import csv, parts, text, tree
 from tests.support.team import Team, publish
 from tests.unit.test_clean_history import CATALOG, make, stored
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def project(make_project):

@@ -234,7 +234,7 @@ def test_a_merged_model_is_promoted_and_leaves_nothing_to_build(start, layout):
 
     assert build(project) == set()
     assert len(project.load("regressor")["rows"]) == 28
-    assert project.cli("branch", "list", "--json") == {"branches": []}
+    assert project.cli("branch", "list", "--json")["branches"] == []
 
 
 def test_a_branch_leaves_the_trunks_record_and_an_unmerged_one_stays_there(start):

@@ -10,6 +10,8 @@ from tests.support.dying import killed_at_each_step, needs_fork
 from tests.support.project import opened, parts, text, tree
 from tests.support.team import NODES, choose, publish
 
+pytestmark = pytest.mark.slow
+
 CHECK = 'node(nodes.same, "report", "seen", name="check"),'
 
 

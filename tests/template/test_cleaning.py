@@ -133,7 +133,7 @@ def test_the_job_cleans_deleted_branches_and_nothing_else(make_team, ci):
 
     team.run_job("gone")
     assert contents(team.store) == {
-        name: file for name, file in before.items() if "/gone/" not in name
+        name: file for name, file in before.items() if "/gone/" not in f"{name}/"
     }
 
     # A branch may be pushed again before the job starts.
