@@ -300,3 +300,23 @@ def test_a_large_file_keeps_its_order_and_its_numbers(make_project):
     assert (found["quoted"]["state"], found["swapped"]["state"]) == ("same", "changed")
     [column] = found["more"]["tables"][0]["columns"]
     assert (column["old_type"], column["new_type"]) == ("float64", "float64")
+
+
+def test_a_document_is_compared_as_it_is_written(make_project):
+    long = "0.1234567890123456789"
+    cases = {
+        "json_digits": (f"[{long}1]", f"[{long}2]", "changed"),
+        "json_twice": ('{"a":0.1,"a":1}', '{"a":0.9,"a":1}', "changed"),
+        "json_spaces": ('{"a":["/\\"",1.5]}', '{ "a": ["\\/\\"", 1.5] }', "same"),
+        "yaml_digits": (f"a: {long}1", f"a: {long}2", "changed"),
+        "yaml_plus": ("a: +49", "a: 49", "changed"),
+        "yaml_octal": ("00123: a", "83: a", "changed"),
+        "yaml_flag": ("a: NO", "a: false", "changed"),
+        "yaml_version": ("a: 1.10", "a: 1.1", "changed"),
+        "yaml_spaces": ("a: [x, 1]", "a:\n- 'x'\n- 1", "same"),
+        "yaml_noise": ("a: 0.3", f"a: {0.1 + 0.2}", "same"),
+    }
+    old, new, expected = ({k: c[n] for k, c in cases.items()} for n in range(3))
+    project = branch_with(make_project({n: text(f"data/{n}") for n in cases}), old, new)
+    project.set_catalog({n: entry(f"{n[:4]}.{n[:4].upper()}", n) for n in cases})
+    assert {name: each["state"] for name, each in diff(project).items()} == expected

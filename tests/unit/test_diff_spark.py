@@ -8,6 +8,7 @@ from kedro_steelcap.diff.reading.spark import read_spark
 from kedro_steelcap.diff.settings import Settings
 from kedro_steelcap.diff.tables.compare import compare_tables
 from kedro_steelcap.diff.tables.workspace import workspace
+from kedro_steelcap.diff.verdicts import of_tables
 
 CSV = {"file_format": "csv", "load_args": {"header": True, "inferSchema": True}}
 JSON = {"file_format": "json"}
@@ -23,9 +24,11 @@ def compare(tmp_path):
             files[path.name,] = fsspec.filesystem("file"), str(path)
         return read_spark(space, recipe, files)
 
-    def compare(recipe, old, new):
+    def compare(recipe, old, new, judge=False):
         sides = stored(recipe, "old", old), stored(recipe, "new", new)
-        return compare_tables(space, *sides, [])
+        found = compare_tables(space, *sides, [])
+        sheets = ({None: side} for side in sides)
+        return of_tables(space, *sheets, [found], "json") if judge else found
 
     with workspace(Settings(), Progress(print)) as space:
         yield compare
@@ -52,3 +55,18 @@ def test_numbers_are_inferred_where_none_is_rounded(compare):
 def test_a_json_text_is_never_taken_for_a_time(compare):
     old, new = ([f'{{"a":["2020-01-01 10:00:00{end}"]}}\n'] for end in ("", ".000"))
     assert compare(JSON, old, new).rows.added == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"),
+    [
+        ("0.12345678901234567891", "0.12345678901234567892", False),
+        ("[1234567890123456789, 0.5]", "[1234567890123456788, 0.5]", False),
+        ("[9007199254740993, 0.5]", "[9007199254740992, 0.5]", False),
+        ("0.12345678901234567891", " 0.12345678901234567891", True),
+        ("0.3", "0.30000000000000004", True),
+    ],
+)
+def test_digits_beyond_a_floats_count(compare, old, new, is_same):
+    sides = ([f'{{"a":{value}}}\n'] for value in (old, new))
+    assert compare(JSON, *sides, judge=True).is_same == is_same
