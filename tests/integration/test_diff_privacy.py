@@ -173,3 +173,22 @@ def test_a_report_names_what_is_unbuilt_then_the_parameters(make_project):
     project.git("commit", "--allow-empty", "-m", "A colleague's change")
     project.git("checkout", "dev")
     assert "1 commit behind 'main'" in invoke(project).stdout
+
+
+def test_the_lineage_page_hides_the_column_names_that_a_diff_does(
+    make_project, tmp_path
+):
+    tables = {
+        "headless": (csv("data/h.csv", save_args={"header": False}), ["Lovelace"]),
+        "foreign": (csv("data/f.csv"), ["Hopper", "078-05-1120"]),
+        "pivot": (entry("pandas.Parquet", "p"), ["region", "ada@example.com"]),
+        "open": (entry("pandas.Parquet", "o", **SHOWN), ["2024-05-06"]),
+    }
+    project = make_project({name: config for name, (config, _) in tables.items()})
+    frames = {n: pd.DataFrame(1, [0], names) for n, (_, names) in tables.items()}
+    branch_with(project, {}, frames)
+    project.cli("lineage", "--html", str(tmp_path / "page.html"))
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert [n for n in ("Lovelace", "Hopper", "078-05", "ada@") if n in page] == []
+    assert '["region", "(column 2)"]' in page
+    assert '["2024-05-06"]' in page
