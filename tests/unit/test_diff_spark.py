@@ -70,3 +70,8 @@ def test_a_json_text_is_never_taken_for_a_time(compare):
 def test_digits_beyond_a_floats_count(compare, old, new, is_same):
     sides = ([f'{{"a":{value}}}\n'] for value in (old, new))
     assert compare(JSON, *sides, judge=True).is_same == is_same
+
+
+def test_a_number_is_not_its_text_in_a_column_of_both(compare):
+    old, new = ([f'{{"a":{value}}}\n{{"a":"x"}}\n'] for value in ("1", '"1"'))
+    assert compare(JSON, old, new).rows.added == 1
