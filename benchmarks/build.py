@@ -51,6 +51,7 @@ STAGES = {
         (["plot_prices"], ["predictions"], ["price_plot"]),
     ],
 }
+REPORTS = ("branch list", "branch status", "lineage", "branch clean -b gone")
 NODES_A_MODULE = 20
 # For the untimed first run. Kedro scans the pipeline after each node for datasets to
 # release, which takes minutes at 10,000 nodes.
@@ -64,7 +65,7 @@ class Runner(SequentialRunner):
 def run(folder: Path, arguments: Namespace) -> None:
     """The commands take turns, and are compared within each round."""
     _nothing_to_do(folder, arguments)
-    print(f"\n{'nodes':>8}{'loading':>10}{'kedro plan':>12}{'adds':>9}{'a node':>10}")
+    print(f"\n{'nodes':>8}{'loading':>10}{'idle plan':>12}{'an edit adds':>14}")
     for size in arguments.nodes:
         _planning(folder / str(size), size, max(3, arguments.rounds // 5))
 
@@ -75,6 +76,9 @@ def _nothing_to_do(folder: Path, arguments: Namespace) -> None:
     commands = {
         "kedro run": (full, [*KEDRO, "run"]),
         "kedro build": (built, [*KEDRO, "build"]),
+        "steelcap build": (built, [sys.executable, "-m", "kedro_steelcap", "build"]),
+        **{f"kedro {each}": (built, [*KEDRO, *each.split()]) for each in REPORTS},
+        "kedro --version": (built, [*KEDRO, "--version"]),
         "importing the pipelines": (built, [sys.executable, "-c", IMPORT]),
     }
     if dvc := shutil.which(arguments.dvc):
@@ -88,10 +92,11 @@ def _nothing_to_do(folder: Path, arguments: Namespace) -> None:
     times = _take_turns(commands, arguments.rounds)
     for project, saves in before.items():
         _check_idle(project, saves)
-    print(f"{'':26}{'time':>8}{'of a run':>10}")
+    peer = "dvc repro" if dvc else "kedro run"
+    print(f"{'':28}{'time':>8}{f'of {peer}':>14}")
     for label, own in times.items():
-        ratio = median(a / b for a, b in zip(own, times["kedro run"], strict=True))
-        print(f"{label:26}{median(own):7.2f}s{ratio:10.2f}")
+        ratio = median(a / b for a, b in zip(own, times[peer], strict=True))
+        print(f"{label:28}{median(own):7.2f}s{ratio:14.2f}")
     if not dvc:
         print("DVC was not found. Name its program with --dvc.")
 
@@ -124,14 +129,15 @@ def _planning(project: Path, size: int, rounds: int) -> None:
     before = _saves(project)
     _time(project, [*KEDRO, "build"])
     _check_idle(project, before)
-    commands = {
-        "load": (project, [sys.executable, "-c", LOAD]),
-        "plan": (project, [*KEDRO, "plan"]),
-    }
-    load, plan = _take_turns(commands, rounds).values()
-    adds = median(ours - base for ours, base in zip(plan, load, strict=True))
-    cells = f"{median(load):9.2f}s{median(plan):11.2f}s{adds:8.2f}s"
-    print(f"{size:8}{cells}{adds / size * 1000:7.2f} ms")
+    _time(project, [*KEDRO, "plan"])
+    idle = median(_time(project, [*KEDRO, "plan"]) for _ in range(rounds))
+    load, adds, module = [], [], project / "src/large/m1.py"
+    for turn in range(rounds):
+        source = module.read_text("utf-8")
+        _write(module, source.replace("(joined + '", f"(joined + '{turn}", 1))
+        load.append(_time(project, [sys.executable, "-c", LOAD]))
+        adds.append(_time(project, [*KEDRO, "plan"]) - load[-1])
+    print(f"{size:8}{median(load):9.2f}s{idle:11.2f}s{median(adds):13.2f}s")
 
 
 def _large_project(project: Path, size: int) -> None:

@@ -15,6 +15,8 @@ for name in list(filter(AMBIENT.match, os.environ)):
 os.environ.update(
     DO_NOT_TRACK="1",
     AWS_EC2_METADATA_DISABLED="true",
+    # A test may change a project within a tick of the clock, or behind its files.
+    STEELCAP_QUICK="0",
     MPLBACKEND="Agg",
     GIT_CONFIG_GLOBAL=os.devnull,
     GIT_AUTHOR_NAME="Test",

@@ -5,6 +5,7 @@ import os
 import random
 import re
 import shutil
+import sys
 import time
 
 import pandas as pd
@@ -79,6 +80,7 @@ class World:
     def __init__(self, project, seed, monkeypatch):
         self.project, self.random = project, random.Random(seed)
         self.monkeypatch, self.results = monkeypatch, 4
+        self.last, self.recalled = {}, 0
         self.uses = self.random.sample(sorted(USES), len(USES))
         self.kinds, self.nodes = {"raw0": "file", "raw1": "file"}, []
         for number in range(8):
@@ -102,8 +104,20 @@ class World:
             project.write(f"data/{name}.txt", "0")
         self.write()
 
+    def put(self, name, content):
+        """What stays the same is not touched, so that one change hides no other."""
+        if (
+            not (self.project.path / name).exists()
+            or self.project.read(name) != content
+        ):
+            self.project.write(name, content)
+
+    def is_new(self, name, value):
+        is_new, self.last[name] = self.last.get(name) != value, value
+        return is_new
+
     def write(self):
-        values, write = self.settings[self.branch], self.project.write
+        values, write = self.settings[self.branch], self.put
         helpers = [
             f"def h{k}():\n    return {values[f'h{k}']}, C * {k}\n" for k in range(3)
         ]
@@ -133,27 +147,28 @@ class World:
         source += "def register_pipelines():\n"
         source += f"    return dict(__default__=Pipeline([{listed}]))\n"
         write("src/demo/pipeline_registry.py", source)
-        self.project.set_catalog(
-            {
-                name: parts(f"data/{name}")
-                if kind == "partitions"
-                else text(f"data/{name}.txt", versioned=kind == "versioned")
-                for name, kind in self.kinds.items()
-                if kind != "memory"
-            }
-            | {"raw1": text("data/raw1.txt") | {"type": "demo.datasets.Extended"}}
-        )
+        catalog = {
+            name: parts(f"data/{name}")
+            if kind == "partitions"
+            else text(f"data/{name}.txt", versioned=kind == "versioned")
+            for name, kind in self.kinds.items()
+            if kind != "memory"
+        } | {"raw1": text("data/raw1.txt") | {"type": "demo.datasets.Extended"}}
+        write("conf/base/catalog.yml", yaml.safe_dump(catalog))
 
     def write_surroundings(self, values):
-        write, files = self.project.write, self.project.path / "files"
+        write, files = self.put, self.project.path / "files"
         for name in ("file", "cached", "load"):
             write(f"files/{name}", str(values[name]))
-        pd.DataFrame({"a": [values["table"]]}).to_parquet(files / "table.parquet")
-        write("files/flag", "")
+        if self.is_new("table", values["table"]):
+            pd.DataFrame({"a": [values["table"]]}).to_parquet(files / "table.parquet")
         if values["flag"]:
-            (files / "flag").unlink()
-        shutil.rmtree(self.project.path / "listed", ignore_errors=True)
-        write(f"listed/{values['listing']}", "")
+            (files / "flag").unlink(missing_ok=True)
+        else:
+            write("files/flag", "")
+        if self.is_new("listing", values["listing"]):
+            shutil.rmtree(self.project.path / "listed", ignore_errors=True)
+            write(f"listed/{values['listing']}", "")
         self.monkeypatch.setenv("VARIABLE", str(values["variable"]))
         if not values["variable"]:
             self.monkeypatch.delenv("VARIABLE")
@@ -224,7 +239,17 @@ class World:
         loaded = {name: catalog.load(name) for name in self.stored}
         return {n: opened(v) if isinstance(v, dict) else v for n, v in loaded.items()}
 
+    def quick_plan(self):
+        time.sleep(0.03)
+        with self.monkeypatch.context() as variables:
+            variables.setenv("STEELCAP_QUICK", "1")
+            planned = self.project.cli("plan", "--json")
+        self.recalled += "demo.pipeline_registry" not in sys.modules
+        return planned
+
     def check(self):
+        # The last check has left its plan in memory.
+        assert self.quick_plan() == self.project.cli("plan", "--json")
         self.project.cli("build")
         built = self.contents()
         aside = shutil.copytree(self.project.data, self.project.path / "aside")
@@ -232,6 +257,7 @@ class World:
         assert self.contents() == built
         shutil.rmtree(self.project.data)
         aside.rename(self.project.data)
+        self.quick_plan()
 
 
 @pytest.fixture
@@ -250,6 +276,9 @@ def test_build_equals_run_after_each_kind_of_edit(new_world):
     world.write()
     world.check()
     world.edit_each_use()
+    recalled = world.recalled
+    world.quick_plan()
+    assert world.recalled == recalled + 1
     # Or else a build that runs everything would pass.
     planned = world.project.cli("plan", "--json")["nodes"]
     reasons = [why for n in planned if n["state"] == "stale" for why in n["reasons"]]

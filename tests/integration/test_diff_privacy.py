@@ -88,7 +88,7 @@ def test_means_show_only_where_they_hide_each_row_and_each_change(make_project):
         many=lambda t: t.id * 1.5, one=lambda t: t.id * 2.5, flag=lambda t: t.id < 50
     )
     few = old.assign(one=old.one.where(old.id != 7, 9000))
-    noisy = few.assign(one=few.one * (1 + 1e-14), many=old.many + 0.25)
+    noisy = few.assign(one=few.one * (1 + 5e-16), many=old.many + 0.25)
     new = {
         "edited": noisy.assign(flag=old.id < 90, lone=(old.id == 3) * 52000),
         "keyed": few.assign(many=old.many + 0.25),

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tests.integration.test_build import plan
@@ -65,3 +67,17 @@ def test_finding_a_result_costs_the_same_with_200_branches(
         s3_server.put(f"{bucket}/_branches/b{number}/_lineage/02/a.txt.json", b"{}")
         s3_server.put(f"{bucket}/_branches/index.d/results.d/{number}/b{number}", b"b")
     assert requests() == few
+
+
+def test_a_remembered_build_still_looks_at_the_bucket(
+    make_clone, s3_server, bucket, monkeypatch
+):
+    monkeypatch.setenv("STEELCAP_QUICK", "1")
+    project = make_clone()
+    project.set_nodes('node(nodes.shout, "raw", "out")')
+    for word in "ab":
+        s3_server.put(f"{bucket}/01/raw.txt", word.encode())
+        project.cli("build")
+        project.cli("build")
+        assert "demo.pipeline_registry" not in sys.modules
+        assert project.load("out") == word.upper()

@@ -10,7 +10,7 @@ import pytest
 import kedro_steelcap
 
 ROOT = Path(kedro_steelcap.__file__).parent
-CORE = {"adapters", "catalog", "code", "git", "observing", "planning", "store"}
+CORE = {"adapters", "catalog", "code", "git", "observing", "planning", "quick", "store"}
 FEATURES = {"ci", "cli", "debug", "diff", "history", "lineage", "steps", "undo"}
 
 
@@ -43,7 +43,16 @@ def test_the_core_imports_no_feature(imports):
 
 
 def test_each_part_of_the_core_imports_only_those_below_it(imports):
-    order = ["store", "git", "observing", "adapters", "catalog", "planning", "compat"]
+    order = [
+        "store",
+        "git",
+        "observing",
+        "quick",
+        "adapters",
+        "catalog",
+        "planning",
+        "compat",
+    ]
     upward = {
         (package, used)
         for number, package in enumerate(order)
@@ -54,7 +63,9 @@ def test_each_part_of_the_core_imports_only_those_below_it(imports):
 
 def test_the_features_form_no_circle_and_none_imports_the_commands(imports):
     graphlib.TopologicalSorter({p: imports[p] & FEATURES for p in FEATURES}).prepare()
-    assert [package for package, used in imports.items() if "cli" in used] == []
+    assert [package for package, used in imports.items() if "cli" in used] == [
+        "__main__"
+    ]
 
 
 def test_a_name_means_one_class(trees):
