@@ -180,3 +180,19 @@ def test_the_program_answers_with_no_kedro_or_else_hands_over(project):
         "Built 0 of 6 nodes; the rest were up to date\n",
         False,
     )
+
+
+def test_a_variable_that_a_node_sets_is_not_there_for_the_next_build(
+    project, monkeypatch
+):
+    project.edit(
+        NODES, "    return _strip(raw)", "    os.environ['SET'] = '1'; return raw"
+    )
+    project.edit(
+        NODES, "    return model.describe()", "    return os.getenv('SET', '')"
+    )
+    append(project, NODES, "import os")
+    monkeypatch.setenv("SET", "0")
+    ask(project, "build")
+    monkeypatch.setenv("SET", "0")
+    assert build(project) == {"report"}
