@@ -11,6 +11,7 @@ from benchmarks import (
     build,
     commands,
     diff,
+    everything,
     history,
     observing,
     operations,
@@ -24,6 +25,7 @@ def main() -> None:
     """Print each benchmark's table."""
     parts = {
         "commands": commands,
+        "everything": everything,
         "operations": operations,
         "requests": requests,
         "build": build,
@@ -50,6 +52,9 @@ def main() -> None:
         nargs=2,
         default=[5_000_000, 50_000_000],
         help="rows to compare: beside datacompy, and under a memory limit",
+    )
+    parser.add_argument(
+        "--datasets", type=int, nargs="*", default=[3, 30], help="for every command"
     )
     parser.add_argument("--table-rows", type=int, default=10_000_000)
     parser.add_argument("--postgres", help="the URL of a scratch PostgreSQL database")

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 import uuid
 
 import boto3
@@ -15,6 +16,7 @@ class S3Server:
     def __enter__(self):
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         self.requests = []
+        self.delay = 0
         self.denies = lambda method, target: False
         self._moto = DomainDispatcherApplication(create_backend_app)
         self.port = 0
@@ -78,6 +80,7 @@ class S3Server:
         method = environ["REQUEST_METHOD"]
         target = f"{environ['PATH_INFO']}?{environ['QUERY_STRING']}"
         self.requests.append((method, target))
+        time.sleep(self.delay)
         if self.denies(method, target):
             start_response("403 Forbidden", [("Content-Type", "application/xml")])
             return [DENIED]
