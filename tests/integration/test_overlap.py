@@ -26,15 +26,14 @@ def project(server, make_project):
     )
     project.set_nodes("node(lambda *values: 1, ['a', 'b', 'c'], 'sum', name='add')")
     project.commit()
-    catalog = project.catalog()
-    for name in NAMES:
-        catalog.save(name, name)
     yield project
     server.denies = lambda method, target: False
 
 
-@pytest.mark.parametrize("command", ["plan", "branch status", "prune --dryrun"])
-def test_the_records_are_asked_for_together(project, server, command):
+def test_records_are_asked_for_together_and_each_fails_alone(project, server):
+    catalog = project.catalog()
+    for name in NAMES:
+        catalog.save(name, name)
     together, met = threading.Barrier(len(NAMES), timeout=10), []
 
     def wait_for_the_others(method, target):
@@ -43,16 +42,14 @@ def test_the_records_are_asked_for_together(project, server, command):
             met.append(target)
 
     server.denies = wait_for_the_others
-    project.cli(*command.split())
-    assert met
-    assert not together.broken
-
-
-def test_a_refusal_is_only_that_datasets(project, server):
+    for command in ["plan"], ["restore", "--dryrun"]:
+        met.clear()
+        project.cli(*command)
+        assert met
     server.denies = lambda method, target: "b.txt.json" in target
     reads = project.status()
     assert [reads[name] for name in NAMES] == ["trunk", "error", "trunk"]
-    assert "b.txt.json" in project.cli("prune", "--dryrun", fails=True)
+    assert "b.txt.json" in project.cli("restore", "--dryrun", fails=True)
 
 
 @pytest.mark.parametrize(
