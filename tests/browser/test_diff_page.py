@@ -6,11 +6,11 @@ import re
 
 import pandas as pd
 
-from kedro_steelcap.diff.progress import Progress
 from kedro_steelcap.diff.settings import Settings
 from kedro_steelcap.diff.tables.compare import compare_tables
 from kedro_steelcap.diff.tables.table import Sheet
 from kedro_steelcap.diff.tables.workspace import workspace
+from kedro_steelcap.progress import Progress
 from tests.integration.test_diff import branch_with, diff, entry, invoke
 from tests.support.project import text
 

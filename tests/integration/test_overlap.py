@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from kedro_steelcap.progress import Progress
 from tests.support.project import opened, parts, text
 from tests.support.s3 import S3Server
 
@@ -68,3 +69,17 @@ def test_the_same_bytes_are_not_copied_and_can_still_be_restored(
     project.cli("restore", name, "--yes")
     found = project.load(name)
     assert (opened(found) if name == "p" else found) == first
+
+
+def test_a_long_promotion_or_pruning_says_how_far_it_is(make_project, monkeypatch):
+    project = make_project({"a": text("data/a.txt")})
+    project.set_nodes("node(lambda: 'new', None, 'a', name='make')")
+    project.commit()
+    project.save("a", "old")
+    project.switch("dev")
+    project.run_registered()
+    project.switch("main")
+    # So that each step counts as long.
+    monkeypatch.setattr(Progress, "begin", lambda self, subject: self._tell(subject))
+    assert "Promoting (1 of 1)" in project.cli("branch", "promote", "dev")
+    assert "Removing (1 of 1)" in project.cli("prune", "--keep", "0")

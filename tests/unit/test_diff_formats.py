@@ -8,7 +8,6 @@ from markdown_it import MarkdownIt
 from kedro_steelcap.diff.documents import compare_documents
 from kedro_steelcap.diff.formats.markdown import as_markdown
 from kedro_steelcap.diff.formats.terminal import as_lines
-from kedro_steelcap.diff.progress import Progress
 from kedro_steelcap.diff.report import (
     ColumnDiff,
     DatasetDiff,
@@ -19,6 +18,7 @@ from kedro_steelcap.diff.report import (
     TableDiff,
 )
 from kedro_steelcap.diff.settings import Settings
+from kedro_steelcap.progress import Progress
 
 AWKWARD = [
     "a|b",

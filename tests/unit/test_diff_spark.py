@@ -3,12 +3,12 @@
 import fsspec
 import pytest
 
-from kedro_steelcap.diff.progress import Progress
 from kedro_steelcap.diff.reading.spark import read_spark
 from kedro_steelcap.diff.settings import Settings
 from kedro_steelcap.diff.tables.compare import compare_tables
 from kedro_steelcap.diff.tables.workspace import workspace
 from kedro_steelcap.diff.verdicts import of_tables
+from kedro_steelcap.progress import Progress
 
 CSV = {"file_format": "csv", "load_args": {"header": True, "inferSchema": True}}
 JSON = {"file_format": "json"}

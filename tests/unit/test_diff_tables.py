@@ -14,11 +14,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kedro_steelcap.diff.progress import Progress
 from kedro_steelcap.diff.reading.parquet import read_parquet
 from kedro_steelcap.diff.settings import Settings
 from kedro_steelcap.diff.tables.compare import compare_tables
 from kedro_steelcap.diff.tables.workspace import workspace
+from kedro_steelcap.progress import Progress
 
 NAN, INF = math.nan, math.inf
 NOISE = 1 + 1e-15
