@@ -35,6 +35,7 @@ def run(folder: Path, arguments: Namespace) -> None:
     rows = defaultdict(list)
     with S3Server() as server, pytest.MonkeyPatch.context() as patch:
         server.delay = DELAY_SECONDS
+        patch.setenv("STEELCAP_QUICK", "0")
         for role in "AUTHOR", "COMMITTER":
             patch.setenv(f"GIT_{role}_NAME", "Benchmark")
             patch.setenv(f"GIT_{role}_EMAIL", "benchmark@example.com")

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,31 @@ import pandas as pd
 from benchmarks.catalogs import SIDES, context_in
 from tests.support.s3 import S3Server
 
-TABLE = pd.DataFrame({"n": [1]})
 APPEND = {"open_args_save": {"mode": "a"}}
-KINDS: dict[str, tuple[dict[str, Any], Any]] = {
-    "file": ({"type": "pandas.CSVDataset"}, TABLE),
-    "versioned": ({"type": "pandas.CSVDataset", "versioned": True}, TABLE),
+# With the number that each one saves.
+STEPS = {
+    "first load": 0,
+    "first save": 1,
+    "next load": 0,
+    "next save": 2,
+    "same save": 2,
+}
+KINDS: dict[str, tuple[dict[str, Any], Callable[[int], Any]]] = {
+    "file": ({"type": "pandas.CSVDataset"}, lambda n: pd.DataFrame([n])),
+    "versioned": (
+        {"type": "pandas.CSVDataset", "versioned": True},
+        lambda n: pd.DataFrame([n]),
+    ),
     "partitioned": (
         {"type": "partitions.PartitionedDataset", "dataset": "pandas.CSVDataset"},
-        {"a": TABLE},
+        lambda n: {"a": pd.DataFrame([n])},
     ),
-    "appending": ({"type": "text.TextDataset", "fs_args": APPEND}, "line\n"),
+    "appending": ({"type": "text.TextDataset", "fs_args": APPEND}, lambda n: f"{n}\n"),
 }
 
 
 def run(folder: Path, arguments: Namespace) -> None:
-    """The trunk has the data; then each side loads, saves, loads and saves."""
+    """The trunk has the data; then each side loads and saves, in `STEPS`."""
     print(f"{'':30}" + "".join(f"{side:>8}" for side in SIDES))
     counts = defaultdict(list)
     with S3Server() as server:
@@ -37,15 +48,15 @@ def run(folder: Path, arguments: Namespace) -> None:
                 entries = {"d": config | place}
                 first = "plain" if side == "plain" else "trunk"
                 seed = context_in(folder / kind / side / "seed", first, entries, bucket)
-                seed.catalog.save("d", data)
+                seed.catalog.save("d", data(0))
                 context = context_in(
                     folder / kind / side / "use", side, entries, bucket
                 )
-                for step in ("first load", "first save", "next load", "next save"):
+                for step, number in STEPS.items():
                     catalog = context.catalog
                     fsspec.get_filesystem_class("s3").clear_instance_cache()
                     server.requests.clear()
-                    catalog.save("d", data) if "save" in step else catalog.load("d")
+                    catalog.save("d", data(number)) if number else catalog.load("d")
                     # A run writes the index once, whatever the number of its saves.
                     own = [r for r in server.requests if "index.d" not in r[1]]
                     counts[f"{kind}, {step}"].append(len(own))
