@@ -51,7 +51,10 @@ def main() -> None:
         type=int,
         nargs=2,
         default=[5_000_000, 50_000_000],
-        help="rows to compare: beside datacompy, and under a memory limit",
+        help="rows to compare: beside datacompy, and under a memory limit (or 0)",
+    )
+    parser.add_argument(
+        "--shapes", nargs="+", choices=diff.SHAPES, default=["plain"], help="to compare"
     )
     parser.add_argument(
         "--datasets", type=int, nargs="*", default=[3, 30], help="for every command"
