@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kedro_steelcap.diff.progress import Progress
 from kedro_steelcap.diff.reading import alike
 from kedro_steelcap.diff.reading.parquet import read_parquet
 from kedro_steelcap.diff.settings import Settings
@@ -15,6 +14,7 @@ from kedro_steelcap.diff.tables import joins
 from kedro_steelcap.diff.tables.compare import compare_tables
 from kedro_steelcap.diff.tables.table import PARTITION, Sheet, Stack
 from kedro_steelcap.diff.tables.workspace import workspace
+from kedro_steelcap.progress import Progress
 
 
 @pytest.fixture(scope="module")
