@@ -21,7 +21,7 @@ from kedro_steelcap.diff.tables.workspace import workspace
 from kedro_steelcap.progress import Progress
 
 NAN, INF = math.nan, math.inf
-NOISE = 1 + 1e-15
+NOISE = 1 + 2e-16
 DAY = datetime.date(2020, 1, 2)
 
 
