@@ -7,7 +7,6 @@ from decimal import Decimal
 
 import openpyxl
 import pandas as pd
-import polars as pl
 import pytest
 
 from tests.integration.test_diff import branch_with, counts, diff, entry
@@ -77,7 +76,9 @@ def as_data(form, cells):
         return {"x": cells}
     kind = "datetime64[ns]" if any(cell is MOMENT for cell in cells[-1:]) else object
     frame = pd.DataFrame({"k": range(len(cells)), "x": pd.Series(cells, dtype=kind)})
-    return pl.from_pandas(frame) if form == "polars" else frame
+    return (
+        pytest.importorskip("polars").from_pandas(frame) if form == "polars" else frame
+    )
 
 
 @pytest.mark.slow

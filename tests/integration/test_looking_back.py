@@ -12,10 +12,10 @@ from tests.integration.test_starter_shape import start  # noqa: F401
 from tests.support.project import csv, parts, text, tree
 from tests.support.team import choose, publish
 
+pytestmark = pytest.mark.slow
+
 CODE = """
 import pandas as pd
-
-pytestmark = pytest.mark.slow
 
 def split(raw, options):
     return pd.DataFrame({"id": [1, 2], "x": [len(raw), options["test_size"]]})
