@@ -142,7 +142,9 @@ def _table(
             results[name].append(_measure(project, command, limit))
             _check(results[name][-1].output, rows, shape)
     for name, found in results.items():
-        seconds, processor, megabytes = (median(m[n] for m in found) for n in range(3))
+        seconds, processor, megabytes = (
+            median(float(m[n]) for m in found) for n in range(3)
+        )
         print(
             f"  {name:20}{seconds:8.2f} s{processor:8.2f} s of processor"
             f"{megabytes:8,.0f} MiB",

@@ -12,6 +12,8 @@ import pytest
 from tests.integration.test_diff import branch_with, counts, diff, entry
 from tests.support.project import text
 
+pytestmark = pytest.mark.slow
+
 ID = 1234567890123456789
 MOMENT = pd.Timestamp("2024-05-06 07:08:09.123456789")
 DAY = datetime.date(2024, 5, 6)
@@ -81,7 +83,6 @@ def as_data(form, cells):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The default date.* adapter:DeprecationWarning")
 def test_one_changed_cell_is_never_the_same(make_project):
     chance = random.Random(16)
@@ -291,7 +292,6 @@ def test_documents_differ_by_their_numbers_types_and_order(make_project):
     }
 
 
-@pytest.mark.slow
 def test_a_large_file_keeps_its_order_and_its_numbers(make_project):
     size = 150_000
     old = pd.DataFrame({"n": range(size), "x": [0.5, None, 1.25] * (size // 3)})

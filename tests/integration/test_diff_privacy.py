@@ -17,6 +17,8 @@ from tests.integration.test_diff import (
 )
 from tests.support.project import csv, parts, text
 
+pytestmark = pytest.mark.slow
+
 SHOWN = {"metadata": {"steelcap": {"show": True}}}
 
 

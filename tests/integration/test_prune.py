@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 from kedro_steelcap.store.history import History
+from tests.integration.test_clean_history import CATALOG, make, stored
 from tests.support.dying import killed_at_each_step, needs_fork
 from tests.support.project import csv, parts, text, tree
 from tests.support.team import Team, publish
-from tests.unit.test_clean_history import CATALOG, make, stored
 
 pytestmark = pytest.mark.slow
 

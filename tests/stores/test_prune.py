@@ -1,7 +1,7 @@
 """Reclaiming space in a bucket."""
 
+from tests.integration.test_clean_history import make, stored
 from tests.support.project import parts, text
-from tests.unit.test_clean_history import make, stored
 
 
 def test_pruning_and_cleaning_in_a_bucket(make_project, s3_server, bucket):

@@ -17,6 +17,7 @@ from dynaconf.loaders import py_loader
 from dynaconf.utils import files
 from kedro.framework.project import LOGGING, pipelines
 from kedro.framework.session import KedroSession
+from kedro.framework.session import session as session_module
 from kedro.framework.startup import bootstrap_project
 from kedro.pipeline import Pipeline
 
@@ -29,6 +30,8 @@ REPOSITORY = Path(__file__).parents[2]
 py_loader.inspect = files.inspect = SimpleNamespace(
     stack=lambda: [SimpleNamespace(filename=sys.argv[0])]
 )
+# And each session starts git twice, for a store of Kedro's that nothing here reads.
+session_module._describe_git = lambda project_path: {}
 
 
 def text(path, **more):

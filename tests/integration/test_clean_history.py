@@ -7,6 +7,8 @@ from tests.support.dying import killed_at_each_step, needs_fork
 from tests.support.nodes import gives
 from tests.support.project import parts, text, tree
 
+pytestmark = pytest.mark.slow
+
 CATALOG = {
     "a": text("data/a.txt"),
     "model": text("data/model.txt", versioned=True),
