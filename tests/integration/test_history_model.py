@@ -7,18 +7,17 @@ import shutil
 from collections import defaultdict
 
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     invariant,
     precondition,
     rule,
-    run_state_machine_as_test,
 )
 
 from tests.integration.test_build import plan
 from tests.support.dying import is_killed, needs_fork
+from tests.support.machines import run_seeded
 from tests.support.project import opened, parts, text, tree
 from tests.support.team import choose
 
@@ -187,13 +186,4 @@ def test_nothing_is_made_twice_or_lost(make_project, monkeypatch, start):
     project.write(".gitignore", "data\n__pycache__\nparameters.yml\n")
     project.git("rm", "--cached", "conf/base/parameters.yml")
     project.commit()
-    seeded = settings(
-        database=None,
-        phases=[Phase.generate],
-        max_examples=5,
-        stateful_step_count=20,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
-    machine = seed(start)(lambda: Team(project, monkeypatch))
-    run_state_machine_as_test(machine, settings=seeded)
+    run_seeded(lambda: Team(project, monkeypatch), start, examples=5)

@@ -3,18 +3,17 @@
 import shutil
 
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     invariant,
     rule,
-    run_state_machine_as_test,
 )
 from kedro.io import DatasetError
 from kedro.pipeline import node
 
 from kedro_steelcap.errors import UnfinishedError
+from tests.support.machines import run_seeded
 from tests.support.nodes import gives
 from tests.support.project import custom, opened, parts, tree
 
@@ -146,13 +145,4 @@ class Store(RuleBasedStateMachine):
 @pytest.mark.parametrize("start", range(2))
 def test_the_promises_hold(make_project, monkeypatch, start):
     project = make_project(ENTRIES)
-    seeded = settings(
-        database=None,
-        phases=[Phase.generate],
-        max_examples=10,
-        stateful_step_count=20,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
-    machine = seed(start)(lambda: Store(project, monkeypatch))
-    run_state_machine_as_test(machine, settings=seeded)
+    run_seeded(lambda: Store(project, monkeypatch), start, examples=10)
