@@ -169,9 +169,13 @@ def _large_project(project: Path, size: int) -> None:
     _write(project / "conf/logging.yml", "version: 1\nroot: {level: WARNING}\n")
     _write(project / "data/0/0.txt", "raw")
     _write(project / ".gitignore", "data\n__pycache__\n")
+    _make_it_a_project(project, "large")
+
+
+def _make_it_a_project(project: Path, package: str) -> None:
     _write(
         project / "pyproject.toml",
-        '[tool.kedro]\npackage_name = "large"\nproject_name = "large"\n'
+        f'[tool.kedro]\npackage_name = "{package}"\nproject_name = "{package}"\n'
         f'kedro_init_version = "{kedro.__version__}"\n',
     )
     git(project, "init", "-b", "main")

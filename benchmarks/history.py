@@ -7,9 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 from statistics import median
 
-import kedro
-
-from benchmarks.build import KEDRO, _take_turns, _time, _write
+from benchmarks.build import KEDRO, _make_it_a_project, _take_turns, _time, _write
 from benchmarks.catalogs import git
 
 SIZES = {"1 kB": 1000, "1 GB": 1_000_000_000}
@@ -103,12 +101,7 @@ def _project(project: Path, hooks: str) -> Path:
         "model: {type: pickle.PickleDataset, filepath: data/model.pkl}\n",
     )
     _write(project / "conf/local/parameters.yml", "")
-    _write(
-        project / "pyproject.toml",
-        '[tool.kedro]\npackage_name = "going"\nproject_name = "going"\n'
-        f'kedro_init_version = "{kedro.__version__}"\n',
-    )
-    git(project, "init", "-b", "main")
+    _make_it_a_project(project, "going")
     return project
 
 
