@@ -84,6 +84,15 @@ def test_where_only_the_data_changed_the_pipelines_are_not_imported(project):
     assert ask(project, "branch", "clean", "-b", "gone")[1]
 
 
+def test_a_diff_does_without_the_pipelines(project, monkeypatch):
+    monkeypatch.setenv("ARROW_DEFAULT_MEMORY_POOL", "system")  # as the first would
+    project.switch("edited")
+    project.save("more", "hers")
+    first = ask(project, "branch", "diff")[0]
+    assert "copy" in first  # as not built yet, which only the pipelines tell
+    assert ask(project, "branch", "diff") == (first, True)
+
+
 HOOK = """
 from kedro.framework.hooks import hook_impl
 class Hook:
