@@ -1,0 +1,73 @@
+"""Setting equal rows aside changes nothing in a report."""
+
+from dataclasses import asdict
+
+import pytest
+
+from kedro_steelcap.diff.settings import Settings
+from kedro_steelcap.diff.tables import compare, distinct, rests
+from kedro_steelcap.diff.tables.table import Sheet
+from kedro_steelcap.diff.tables.workspace import workspace
+from kedro_steelcap.progress import Progress
+
+OLD = """SELECT range AS k, if(k = 150, 1e15, k / 7) AS x, k % 3 = 0 AS flag,
+    nullif('t' || k % 9, 't0') AS text, 0.1::DOUBLE AS fixed FROM range(200)"""
+EDITED = "SELECT * REPLACE (if(k % 20 = 1, x + 9, x) AS x) FROM old"
+# The new side, and whether rows are set aside with the key and with none.
+CASES = {
+    "edited": (EDITED, True, True),
+    "shuffled": (f"{EDITED} ORDER BY k // 10, hash(k)", True, True),
+    "shifted": (f"{EDITED} WHERE k % 30 != 2", True, True),
+    "outlier gone": ("FROM old WHERE k != 150", True, True),
+    "noise": ("SELECT * REPLACE (if(k = 8, x + 2e-16, x) AS x) FROM old", True, True),
+    "one cell": ("SELECT * REPLACE (if(k = 8, 5, x) AS x) FROM old", True, True),
+    "null row": ("FROM old UNION ALL BY NAME SELECT NULL::BIGINT AS k", True, True),
+    "new column": (f"SELECT *, k * 2 AS y FROM ({EDITED})", True, True),
+    "key taken": ("SELECT * REPLACE (if(k = 190, 3, k) AS k) FROM old", False, True),
+    "row repeated": ("FROM old UNION ALL FROM old WHERE k = 190", False, False),
+    "late edits": ("SELECT * REPLACE (x + (k > 99)::INT AS x) FROM old", False, False),
+    "names swapped": (
+        "SELECT k, x AS fixed, flag, text, fixed AS x FROM old",
+        False,
+        False,
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def space():
+    with workspace(Settings(), Progress(print)) as opened:
+        opened.all(f"CREATE TABLE old AS {OLD}")
+        yield opened
+
+
+def rounded(value):
+    if isinstance(value, dict):
+        return {name: rounded(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(rounded, value))
+    return pytest.approx(value, rel=1e-11) if isinstance(value, float) else value
+
+
+@pytest.mark.parametrize("key", [["k"], []])
+@pytest.mark.parametrize("case", CASES)
+def test_the_report_is_that_of_the_whole_tables(space, monkeypatch, case, key):
+    query, *is_set_aside = CASES[case]
+    monkeypatch.setattr(space, "settings", Settings(rows=3 * (case == "shifted")))
+    with space.in_order():
+        sides = [Sheet.of(space, name) for name in ("old", space.keep(query))]
+    whole = compare.compare_tables(space, *sides, [key])
+    monkeypatch.setattr(rests, "_FEWEST_CELLS", 0)
+    monkeypatch.setattr(rests, "_FIRST_CELLS", 400)
+    found = rests.find_rests(space, *sides, key, [whole.old_rows, whole.new_rows])
+    assert bool(found) == is_set_aside[not key]
+    quick = compare.compare_tables(space, *sides, [key])
+    assert asdict(quick) == rounded(asdict(whole))
+
+
+@pytest.mark.parametrize("has_numpy", [True, False])
+def test_distinct_values_are_counted_a_share_at_a_time(space, monkeypatch, has_numpy):
+    monkeypatch.setattr(distinct, "find_spec", lambda _: has_numpy)
+    monkeypatch.setattr(distinct, "_HASHES_A_MB", 0.05)
+    assert distinct.count_hashes(space, "old", ["k % 70"]) == 70
+    assert distinct.count_hashes(space, "old WHERE k < 0", ["k"]) == 0
