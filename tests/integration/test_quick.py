@@ -22,7 +22,7 @@ def _quick(monkeypatch):
 
 def ask(project, *command):
     """Its output, and whether it did without the pipelines."""
-    time.sleep(0.03)  # Or a file may be too young to be trusted.
+    time.sleep(0.03)  # As long as Python takes to start and read settings.py.
     output = project.cli(*command)
     return output, "demo.pipeline_registry" not in sys.modules
 
@@ -46,7 +46,6 @@ def test_a_report_is_the_same_from_memory(project, command):
 
 def test_the_build_after_a_build_is_quick(project):
     project.edit(PARAMETERS, "0.2", "0.3")
-    time.sleep(0.03)
     assert build(project)
     assert ask(project, "build") == (
         "Built 0 of 6 nodes; the rest were up to date\n",
@@ -109,7 +108,7 @@ DOUBTS = {
         " 'custom_resolvers': {'day': lambda: str(datetime.date.today())}}",
     ),
     "a module draws": (NODES, "NUMBER = random.choice([1, 1])"),
-    "through a helper": (NODES, "import uuid\ndef f(): return uuid.uuid4()\nf()"),
+    "a module warns": (NODES, "import logging\nlogging.getLogger('a').warning('b')"),
     "settings.py reads a file": (SETTINGS, "open('pyproject.toml').close()"),
     "a hook runs a program": (
         SETTINGS,
@@ -124,6 +123,51 @@ def test_in_doubt_it_takes_the_full_way(project, doubt):
     append(project, *DOUBTS[doubt])
     ask(project, "build")
     assert not is_quick(project)
+
+
+def test_a_resolver_may_be_a_native_function(project):
+    resolver = DOUBTS["a resolver reads the clock"][1]
+    append(
+        project,
+        SETTINGS,
+        resolver.replace("lambda: str(datetime.date.today())", "'a'.upper"),
+    )
+    append(project, PARAMETERS, "\nword: ${day:}")
+    ask(project, "plan")
+    assert not ask(project, "plan")[1]
+
+
+def test_a_pipeline_whose_import_failed_counts(project):
+    project.write("src/demo/pipelines/__init__.py", "")
+    project.write("src/demo/pipelines/new/__init__.py", "import not_installed")
+    registry = """
+import contextlib, importlib
+for name in ["new"]:
+    with contextlib.suppress(ImportError):
+        importlib.import_module(f"demo.pipelines.{name}")
+"""
+    append(project, "src/demo/pipeline_registry.py", registry)
+    ask(project, "plan")
+    assert ask(project, "plan")[1]
+    project.write("src/demo/pipelines/new/__init__.py", "")
+    assert not ask(project, "plan")[1]
+
+
+def test_a_file_that_no_import_finds_is_no_change(project):
+    ask(project, "plan")
+    project.write("src/notes.txt", "")
+    assert ask(project, "plan")[1]
+
+
+def test_a_build_with_nothing_to_run_is_refused_all_the_same(project):
+    project.edit("conf/base/catalog.yml", "data/out", str(project.path.parent / "out"))
+    project.write("notes.md", "")
+    project.commit()
+    project.git("clone", "--bare", ".", "../remote.git")
+    project.git("remote", "add", "origin", "../remote.git")
+    assert is_quick(project)
+    project.write("notes.md", "not committed")
+    assert "cannot be saved on the team's trunk" in project.cli("build", fails=True)
 
 
 def test_a_file_that_a_module_reads_counts(project):

@@ -1,5 +1,4 @@
 import sys
-import time
 
 import pytest
 
@@ -76,7 +75,6 @@ def test_a_remembered_build_still_looks_at_the_bucket(
     monkeypatch.setenv("STEELCAP_QUICK", "1")
     project = make_clone()
     project.set_nodes('node(nodes.shout, "raw", "out")')
-    time.sleep(0.03)  # Or its files are too young for a build to be remembered.
     for word in "ab":
         s3_server.put(f"{bucket}/01/raw.txt", word.encode())
         project.cli("build")
