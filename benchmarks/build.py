@@ -65,7 +65,8 @@ class Runner(SequentialRunner):
 def run(folder: Path, arguments: Namespace) -> None:
     """The commands take turns, and are compared within each round."""
     _nothing_to_do(folder, arguments)
-    print(f"\n{'nodes':>8}{'loading':>10}{'idle plan':>12}{'an edit adds':>14}")
+    titles = f"{'idle plan':>12}{'an edit adds':>14}{'with new data':>15}"
+    print(f"\n{'nodes':>8}{'loading':>10}{titles}")
     for size in arguments.nodes:
         _planning(folder / str(size), size, max(3, arguments.rounds // 5))
 
@@ -137,7 +138,12 @@ def _planning(project: Path, size: int, rounds: int) -> None:
         _write(module, source.replace("(joined + '", f"(joined + '{turn}", 1))
         load.append(_time(project, [sys.executable, "-c", LOAD]))
         adds.append(_time(project, [*KEDRO, "plan"]) - load[-1])
-    print(f"{size:8}{median(load):9.2f}s{idle:11.2f}s{median(adds):13.2f}s")
+    _write(module, source)
+    _write(project / "data/0/0.txt", "other")
+    both = _time(project, [*KEDRO, "plan"]) - median(load)
+    print(
+        f"{size:8}{median(load):9.2f}s{idle:11.2f}s{median(adds):13.2f}s{both:14.2f}s"
+    )
 
 
 def _large_project(project: Path, size: int) -> None:
