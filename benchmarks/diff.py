@@ -36,13 +36,15 @@ class Shape(NamedTuple):
 SHAPES = {
     "plain": Shape(),
     "text": Shape(key="md5(id::VARCHAR)"),
+    "shifted": Shape(order="ORDER BY id < 0, place"),
     "shuffled": Shape(order="ORDER BY hash(id, 9)"),
     "wide": Shape(more_columns=191, fewer_rows=20),
     "csv": Shape(form="csv"),
     "partitions": Shape(partitions=500),
     "half": Shape(one_changed_in=2),
 }
-# The branch drops one row in 1,000, adds as many, and changes some prices.
+# The branch drops one row in 1,000, adds as many in their places, and changes some
+# prices. Where the added rows go to the end, the others are shifted.
 REGISTRY = '''\
 import json, os, pathlib, duckdb
 from kedro.io import AbstractDataset
@@ -67,8 +69,9 @@ def orders():
         hash(id, 4) / 2e19 AS score, 'city ' || hash(id, 5) % 500 AS city,
         'order ' || hash(id, 6) % 100000000 AS reference, hash(id, 7) % 2 = 0 AS paid,
         make_timestamp((1.6e15 + hash(id, 8) % 100000000 * 1e6)::BIGINT) AS placed{more}
-    FROM (SELECT if({edited} AND n % 1000 = 0, -n - 1, n) AS id
-        FROM (SELECT range * 7919 % {rows} AS n FROM range({start}, {stop})))
+    FROM (SELECT if({edited} AND n % 1000 = 0, -n - 1, n) AS id, place
+        FROM (SELECT place * 7919 % {rows} AS n, place
+            FROM range({start}, {stop}) AS places(place)))
     {order * edited}"""
     if not partitions:
         return query(0, rows)

@@ -69,5 +69,5 @@ def test_the_report_is_that_of_the_whole_tables(space, monkeypatch, case, key):
 def test_distinct_values_are_counted_a_share_at_a_time(space, monkeypatch, has_numpy):
     monkeypatch.setattr(distinct, "find_spec", lambda _: has_numpy)
     monkeypatch.setattr(distinct, "_HASHES_A_MB", 0.05)
-    assert distinct.count_hashes(space, "old", ["k % 70"]) == 70
-    assert distinct.count_hashes(space, "old WHERE k < 0", ["k"]) == 0
+    assert distinct.count_hashes(space, "old", ["k % 70"], 200) == 70
+    assert distinct.count_hashes(space, "old WHERE k < 0", ["k"], 200) == 0
