@@ -25,6 +25,11 @@ CASES = {
     "new column": (f"SELECT *, k * 2 AS y FROM ({EDITED})", True, True),
     "key taken": ("SELECT * REPLACE (if(k = 190, 3, k) AS k) FROM old", False, True),
     "row repeated": ("FROM old UNION ALL FROM old WHERE k = 190", False, False),
+    "added twice": (
+        "FROM old UNION ALL BY NAME FROM (VALUES (-1), (-1)) t(k)",
+        True,
+        True,
+    ),
     "late edits": ("SELECT * REPLACE (x + (k > 99)::INT AS x) FROM old", False, False),
     "names swapped": (
         "SELECT k, x AS fixed, flag, text, fixed AS x FROM old",
