@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 import pytest
 
+from kedro_steelcap.diff.reading import texts
 from kedro_steelcap.diff.settings import Settings
 from kedro_steelcap.diff.tables import compare, distinct, rests
 from kedro_steelcap.diff.tables.table import Sheet
@@ -76,3 +77,11 @@ def test_distinct_values_are_counted_a_share_at_a_time(space, monkeypatch, has_n
     monkeypatch.setattr(distinct, "_HASHES_A_MB", 0.05)
     assert distinct.count_hashes(space, "old", ["k % 70"], 200) == 70
     assert distinct.count_hashes(space, "old WHERE k < 0", ["k"], 200) == 0
+
+
+def test_the_quick_tests_of_a_text_agree_with_the_full_ones(space):
+    cells = ["7", "-0", "007", "+1", "1" * 16, "1.5", "01.5", "1.", "-0.0", "1e5", ""]
+    cells += [f"{start}{'3' * n}" for start in ("0.", "0.00", "12.") for n in (17, 18)]
+    named = {cell: f"'{cell}'" for cell in cells}
+    full = texts._kinds(space, "range(1)", named, {})
+    assert texts._kinds(space, "range(1)", named, dict.fromkeys(cells, ~0)) == full
