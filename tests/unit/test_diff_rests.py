@@ -63,7 +63,7 @@ def test_the_report_is_that_of_the_whole_tables(space, monkeypatch, case, key):
     with space.in_order():
         sides = [Sheet.of(space, name) for name in ("old", space.keep(query))]
     whole = compare.compare_tables(space, *sides, [key])
-    monkeypatch.setattr(rests, "_FEWEST_CELLS", 0)
+    monkeypatch.setattr(rests, "_FEWEST_ROWS", 0)
     monkeypatch.setattr(rests, "_FIRST_CELLS", 400)
     found = rests.find_rests(space, *sides, key, [whole.old_rows, whole.new_rows])
     assert bool(found) == is_set_aside[not key]
