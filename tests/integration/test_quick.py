@@ -137,20 +137,20 @@ def test_a_resolver_may_be_a_native_function(project):
     assert not ask(project, "plan")[1]
 
 
-def test_a_pipeline_whose_import_failed_counts(project):
-    project.write("src/demo/pipelines/__init__.py", "")
-    project.write("src/demo/pipelines/new/__init__.py", "import not_installed")
+def test_a_module_whose_import_failed_counts(project):
+    project.write("src/demo/extras/__init__.py", "")
+    project.write("src/demo/extras/new/__init__.py", "import not_installed")
     registry = """
 import contextlib, importlib
 for name in ["new"]:
     with contextlib.suppress(ImportError):
-        importlib.import_module(f"demo.pipelines.{name}")
+        importlib.import_module(f"demo.extras.{name}")
 """
     append(project, "src/demo/pipeline_registry.py", registry)
-    ask(project, "plan")
-    assert ask(project, "plan")[1]
-    project.write("src/demo/pipelines/new/__init__.py", "")
-    assert not ask(project, "plan")[1]
+    ask(project, "branch", "status")
+    assert ask(project, "branch", "status")[1]
+    project.write("src/demo/extras/new/__init__.py", "")
+    assert not ask(project, "branch", "status")[1]
 
 
 def test_a_file_that_no_import_finds_is_no_change(project):
