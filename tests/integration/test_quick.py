@@ -147,10 +147,10 @@ for name in ["new"]:
         importlib.import_module(f"demo.extras.{name}")
 """
     append(project, "src/demo/pipeline_registry.py", registry)
-    ask(project, "branch", "status")
-    assert ask(project, "branch", "status")[1]
+    ask(project, "branch", "list")
+    assert ask(project, "branch", "list")[1]
     project.write("src/demo/extras/new/__init__.py", "")
-    assert not ask(project, "branch", "status")[1]
+    assert not ask(project, "branch", "list")[1]
 
 
 def test_a_file_that_no_import_finds_is_no_change(project):
