@@ -137,14 +137,13 @@ def test_a_resolver_may_be_a_native_function(project):
     assert not ask(project, "plan")[1]
 
 
-def test_a_module_whose_import_failed_counts(project):
+def test_a_folder_that_becomes_a_package_counts(project):
     project.write("src/demo/extras/__init__.py", "")
-    project.write("src/demo/extras/new/__init__.py", "import not_installed")
+    project.write("src/demo/extras/new/notes.txt", "")
     registry = """
-import contextlib, importlib
+import importlib
 for name in ["new"]:
-    with contextlib.suppress(ImportError):
-        importlib.import_module(f"demo.extras.{name}")
+    importlib.import_module(f"demo.extras.{name}")
 """
     append(project, "src/demo/pipeline_registry.py", registry)
     ask(project, "branch", "list")
