@@ -95,12 +95,12 @@ def planned(project, monkeypatch):
 
 
 def test_only_the_edited_nodes_data_is_looked_at(project, monkeypatch):
-    project.edit("conf/base/parameters.yml", "x", "y")
+    project.edit("conf/base/parameters.yml", ": x", ": y")
     assert planned(project, monkeypatch) == (
         {"second", "third"},
         {"raw", "a", "made_b"},
     )
-    project.edit("conf/base/parameters.yml", "y", "x")
+    project.edit("conf/base/parameters.yml", ": y", ": x")
     project.edit(NODES, "return b", "return b * 2")
     assert planned(project, monkeypatch) == ({"third"}, {"raw", "made_b", "c"})
     # That answer also went by the data that it did not look at.
@@ -125,3 +125,13 @@ def test_another_change_beside_the_edit_shows(project, monkeypatch, change):
     project.edit(NODES, "return b", "return b * 2")
     make(project)
     assert {stale, "third"} <= planned(project, monkeypatch)[0]
+
+
+def test_going_back_to_a_result_imports_no_data_library(project):
+    project.edit("conf/base/parameters.yml", ": x", ": y")
+    project.cli("build")
+    project.edit("conf/base/parameters.yml", ": y", ": x")
+    output = project.kedro("build", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "reused 2" in " ".join(output.split())
+    assert "kedro.io.core" in output
+    assert "pandas" not in output
