@@ -16,6 +16,7 @@ from benchmarks import (
     observing,
     operations,
     requests,
+    saving,
     steps,
     tables,
 )
@@ -28,6 +29,7 @@ def main() -> None:
         "everything": everything,
         "operations": operations,
         "requests": requests,
+        "saving": saving,
         "build": build,
         "history": history,
         "observing": observing,
@@ -59,6 +61,8 @@ def main() -> None:
     parser.add_argument(
         "--datasets", type=int, nargs="*", default=[3, 30], help="for every command"
     )
+    parser.add_argument("--megabytes", type=int, default=1024, help="to save")
+    parser.add_argument("--partitions", type=int, default=20_000, help="to save")
     parser.add_argument("--table-rows", type=int, default=10_000_000)
     parser.add_argument("--postgres", help="the URL of a scratch PostgreSQL database")
     arguments = parser.parse_args()
