@@ -1,10 +1,13 @@
-"""Look-ups in a bucket overlap, and give what they give one by one."""
+"""Requests to a bucket overlap, and give what they give one by one."""
 
+import re
 import threading
 
 import pytest
 
 from kedro_steelcap.progress import Progress
+from kedro_steelcap.store.files.addresses import locate
+from kedro_steelcap.store.files.overlap import together
 from tests.support.project import opened, parts, text
 from tests.support.s3 import S3Server
 
@@ -31,20 +34,25 @@ def project(server, make_project):
     server.denies = lambda method, target: False
 
 
+def meeting(server, pattern, count):
+    """The first such requests wait for each other. Gives those that did."""
+    barrier, met = threading.Barrier(count, timeout=10), []
+
+    def wait(method, target):
+        if not met and re.match(pattern, f"{method} {target}"):
+            barrier.wait()
+            met.append(target)
+
+    server.denies = wait
+    return met
+
+
 def test_records_are_asked_for_together_and_each_fails_alone(project, server):
     catalog = project.catalog()
     for name in NAMES:
         catalog.save(name, name)
-    together, met = threading.Barrier(len(NAMES), timeout=10), []
-
-    def wait_for_the_others(method, target):
-        if not met and target.endswith(".txt.json?"):
-            together.wait()
-            met.append(target)
-
-    server.denies = wait_for_the_others
     for command in ["plan"], ["restore", "--dryrun"]:
-        met.clear()
+        met = meeting(server, r".*\.txt\.json\?$", len(NAMES))
         project.cli(*command)
         assert met
     server.denies = lambda method, target: "b.txt.json" in target
@@ -83,3 +91,69 @@ def test_a_long_promotion_or_pruning_says_how_far_it_is(make_project, monkeypatc
     monkeypatch.setattr(Progress, "begin", lambda self, subject: self._tell(subject))
     assert "Promoting (1 of 1)" in project.cli("branch", "promote", "dev")
     assert "Removing (1 of 1)" in project.cli("prune", "--keep", "0")
+
+
+def built_on_a_branch(project):
+    """`a` and `b` need nothing, and `c` is made from `a`."""
+    project.set_nodes(
+        "node(lambda: 'new a', None, 'a'), node(lambda: 'new b', None, 'b'),"
+        "node(nodes.shout, 'a', 'c')"
+    )
+    project.commit()
+    catalog = project.catalog()
+    for name in NAMES:
+        catalog.save(name, "old")
+    project.switch("dev")
+    project.run_registered()
+    project.switch("main")
+
+
+def loaded(project):
+    return list(map(project.catalog().load, NAMES))
+
+
+def test_datasets_that_need_no_other_are_changed_together(project, server):
+    built_on_a_branch(project)
+    new, old = ["new a", "new b", "NEW A"], ["old"] * 3
+    for command, request, count, then in [
+        ("branch promote dev", r"PUT /\w+/in/[ab]\.txt", 2, new),
+        ("restore", r"PUT /\w+/in/[bc]\.txt", 2, old),
+        ("prune --keep 0", r"DELETE .*-f-", 3, old),
+        ("branch clean -b dev", r"DELETE .*\.txt\.json", 3, old),
+    ]:
+        met = meeting(server, request, count)
+        project.cli(*command.split(), "--yes")
+        assert met, command
+        assert loaded(project) == then
+
+
+def test_what_cannot_be_kept_stops_a_whole_restore(project, server):
+    built_on_a_branch(project)
+    server.denies = lambda method, target: method == "PUT" and "a.txt/" in target
+    assert "'a' was not saved" in project.cli("branch", "promote", "dev", fails=True)
+    assert loaded(project) == ["old", "new b", "old"]
+    server.denies = lambda method, target: False
+    project.cli("branch", "promote", "dev")
+
+    server.denies = lambda method, target: method == "PUT" and "c.txt/" in target
+    assert "'c' was not saved" in project.cli("restore", "--yes", fails=True)
+    assert loaded(project) == ["new a", "new b", "NEW A"]
+
+
+def test_steps_whose_places_meet_keep_their_order(server):
+    paths = ["x/a", "y", "x", "x/b"]
+    has_begun, done = threading.Event(), []
+
+    def act(path):
+        if path == "x":
+            has_begun.set()
+        elif path == "x/a":
+            assert not has_begun.wait(0.1)
+        done.append(path)
+        return path
+
+    def at(path):
+        return locate(f"s3://box/{path}", {"credentials": server.credentials})
+
+    assert together(act, paths, at) == paths
+    assert [path for path in done if path != "y"] == ["x/a", "x", "x/b"]
