@@ -93,7 +93,7 @@ def test_a_long_promotion_or_pruning_says_how_far_it_is(make_project, monkeypatc
     assert "Removing (1 of 1)" in project.cli("prune", "--keep", "0")
 
 
-def built_on_a_branch(project):
+def built_on_a_branch(project, server):
     """`a` and `b` need nothing, and `c` is made from `a`."""
     project.set_nodes(
         "node(lambda: 'new a', None, 'a'), node(lambda: 'new b', None, 'b'),"
@@ -104,7 +104,9 @@ def built_on_a_branch(project):
     for name in NAMES:
         catalog.save(name, "old")
     project.switch("dev")
-    project.run_registered()
+    met = meeting(server, r"GET .*results\.d", 2)
+    project.cli("build")
+    assert met, "it looked for results to reuse one by one"
     project.switch("main")
 
 
@@ -113,7 +115,7 @@ def loaded(project):
 
 
 def test_datasets_that_need_no_other_are_changed_together(project, server):
-    built_on_a_branch(project)
+    built_on_a_branch(project, server)
     new, old = ["new a", "new b", "NEW A"], ["old"] * 3
     for command, request, count, then in [
         ("branch promote dev", r"PUT /\w+/in/[ab]\.txt", 2, new),
@@ -128,7 +130,7 @@ def test_datasets_that_need_no_other_are_changed_together(project, server):
 
 
 def test_what_cannot_be_kept_stops_a_whole_restore(project, server):
-    built_on_a_branch(project)
+    built_on_a_branch(project, server)
     server.denies = lambda method, target: method == "PUT" and "a.txt/" in target
     assert "'a' was not saved" in project.cli("branch", "promote", "dev", fails=True)
     assert loaded(project) == ["old", "new b", "old"]

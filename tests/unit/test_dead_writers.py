@@ -1,9 +1,13 @@
-"""What a killed writer leaves in the temporary folder."""
+"""When a writer counts as dead, and what it leaves in the temporary folder."""
 
 import tempfile
 import time
 
+from kedro.pipeline import node
+
+from kedro_steelcap.store.copies import Copy
 from kedro_steelcap.store.files import locks
+from tests.support.project import parts, text
 
 
 def test_a_dead_writer_is_looked_at_once_and_known_for_two_days(tmp_path, monkeypatch):
@@ -22,3 +26,18 @@ def test_a_dead_writer_is_looked_at_once_and_known_for_two_days(tmp_path, monkey
     monkeypatch.setattr(time, "time", lambda: now + 2 * 24 * 3600 + 60)
     locks.clear_dead_writers()
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_small_outputs_mark_lasts_while_a_large_one_moves(make_project, monkeypatch):
+    project = make_project({"p": parts("data/p"), "x": text("data/x.txt")})
+    marks, swap = [], Copy.swap
+
+    def noting(copy, old, new):
+        marks.extend([new.pending.until] if new.pending else [])
+        return swap(copy, old, new)
+
+    monkeypatch.setattr(Copy, "swap", noting)
+    many = dict.fromkeys(map(str, range(50)), "text")
+    project.run(node(lambda: (many, "text"), None, ["p", "x"], name="both"))
+    assert len(marks) == 2
+    assert max(marks) - min(marks) < 50
