@@ -64,6 +64,14 @@ def run_pytest(session: nox.Session, *folders: str, only: Sequence[str] = ()) ->
     session.run("pytest", "--numprocesses=auto", paths, *only, *session.posargs)
 
 
+def environment(session: nox.Session, name: str, *requirements: str) -> Path:
+    """Make another environment, and return the folder of its programs."""
+    folder = Path(session.create_tmp(), name).resolve()
+    session.run("uv", "venv", "--quiet", "--allow-existing", folder)
+    session.run("uv", "pip", "install", "--quiet", "--python", folder, *requirements)
+    return folder / ("Scripts" if os.name == "nt" else "bin")
+
+
 @nox.session
 def lint(session: nox.Session) -> None:
     """Run ruff on all code."""
@@ -133,11 +141,15 @@ def benchmarks(session: nox.Session) -> None:
     """Measure the cost beside plain Kedro. Arguments after `--` are passed on."""
     install_dev(session, "--group=stores")
     # The rivals get an environment of their own, where their pins change none of ours.
-    rivals = Path(session.create_tmp(), "rivals").resolve()
-    session.run("uv", "venv", "--quiet", "--allow-existing", rivals)
-    session.run("uv", "pip", "install", "--quiet", "--python", rivals, "--group=rivals")
-    programs = rivals / ("Scripts" if os.name == "nt" else "bin")
-    options = [f"--dvc={programs / 'dvc'}", f"--datacompy={programs / 'python'}"]
+    rivals = environment(session, "rivals", "--group=rivals")
+    # So does our diff, as kedro-datasets imports every driver that it finds.
+    datasets = "kedro-datasets[pandas-csvdataset,pandas-parquetdataset]"
+    ours = environment(session, "ours", "--editable=.", datasets)
+    options = [
+        f"--dvc={rivals / 'dvc'}",
+        f"--datacompy={rivals / 'python'}",
+        f"--ours={ours / 'python'}",
+    ]
     session.run("python", "-m", "benchmarks", *options, *session.posargs)
 
 

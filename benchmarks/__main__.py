@@ -49,6 +49,9 @@ def main() -> None:
         "--datacompy", default=sys.executable, help="a Python that has datacompy"
     )
     parser.add_argument(
+        "--ours", default=sys.executable, help="the Python whose diff is beside it"
+    )
+    parser.add_argument(
         "--rows",
         type=int,
         nargs=2,

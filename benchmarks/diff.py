@@ -16,7 +16,6 @@ import kedro
 from benchmarks.catalogs import git
 
 KEDRO = [sys.executable, "-m", "kedro"]
-DIFF = [*KEDRO, "branch", "diff", "--json"]
 LIMIT = 2 << 30
 
 
@@ -106,7 +105,8 @@ def run(folder: Path, arguments: Namespace) -> None:
         print("Skipped: it measures and limits memory by POSIX calls.")
         return
     rows, many = arguments.rows
-    ours = {"diff --key id": [*DIFF, "--key", "id"], "diff": DIFF}
+    diff = [arguments.ours, "-m", "kedro", "branch", "diff", "--json"]
+    ours = {"diff --key id": [*diff, "--key", "id"], "diff": diff}
     rounds = max(1, arguments.rounds // 3)
     for name in arguments.shapes:
         shape = SHAPES[name]
