@@ -1,6 +1,6 @@
 """Run a development task on a machine that has only Python and git.
 
-python dev.py demo       one change, from its branch to the trunk's data
+python dev.py demo       the tutorial, in a new project
 python dev.py test       lint, types, tests, versions, neighbours and smoke
 python dev.py SESSION    one session of noxfile.py, with any of nox's options
 """

@@ -155,7 +155,7 @@ def benchmarks(session: nox.Session) -> None:
 
 @nox.session
 def demo(session: nox.Session) -> None:
-    """Take a change to spaceflights from its branch to the trunk's data."""
+    """Follow the tutorial in a new project."""
     session.install("copier", "uv")
     folder = tempfile.mkdtemp(dir=session.create_tmp())
-    session.run("python", "tools/demo.py", Path(folder, "spaceflights"))
+    session.run("python", "-m", "tools.demo", Path(folder).resolve())

@@ -2,9 +2,7 @@
 
 import json
 
-import pytest
-
-from .helpers import Project, commit, contents, edit, git
+from .helpers import commit, contents, edit, git
 
 METRICS = "08_reporting/metrics.json"
 BRANCH_METRICS = "_branches/fewer-features/08_reporting/metrics.json"
@@ -18,12 +16,8 @@ def trunks(files):
     return {name: file for name, file in files.items() if "_branches" not in name}
 
 
-@pytest.mark.parametrize("engine", ["copier", "kedro"])
-def test_a_branch_has_its_own_results(engines, template, installed, engine):
-    _, path = getattr(engines, engine)(template)
-    project = Project(path, installed.programs)
-    commit(path)
-
+def test_a_branch_has_its_own_results(project):
+    path = project.path
     first_run = project.run("kedro", "run")
     on_main = contents(path / "data")
     assert "warn" not in first_run.stdout.lower()
