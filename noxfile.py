@@ -124,7 +124,8 @@ def smoke(session: nox.Session, installer: str, answers: dict[str, str]) -> None
         )
         if installer == "pip":
             session.install("pip")
-            session.run("python", "-m", "pip", "install", "-e", ".[dev]", silent=True)
+            pip = ["python", "-m", "pip", "install", "--no-compile"]
+            session.run(*pip, "-e", ".[dev]", silent=True)
         else:
             session.install("-e", ".[dev]")
         for script in ("lint", "test", "smoke"):
