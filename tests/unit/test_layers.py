@@ -11,7 +11,17 @@ import kedro_steelcap
 
 ROOT = Path(kedro_steelcap.__file__).parent
 CORE = {"adapters", "catalog", "code", "git", "observing", "planning", "quick", "store"}
-FEATURES = {"ci", "cli", "debug", "diff", "history", "lineage", "steps", "undo"}
+FEATURES = {
+    "ci",
+    "cli",
+    "debug",
+    "diff",
+    "doctor",
+    "history",
+    "lineage",
+    "steps",
+    "undo",
+}
 
 
 @pytest.fixture(scope="module")
