@@ -21,7 +21,8 @@ def test_the_wheel_and_its_configuration_run_in_a_new_environment(
     shutil.copytree(project.path / "data", server / "data")
     programs = create_venv(tmp_path / "venv", wheel)
 
-    done = run(programs / "new-kedro-project", "--conf-source", conf, cwd=server)
+    command = programs / "new-kedro-project", "--conf-source", conf
+    done = run(*command, cwd=server, env={"STEELCAP_BRANCH": "main"})
 
     metrics = json.loads((server / "data/08_reporting/metrics.json").read_bytes())
     assert "Pipeline execution completed" in done.stdout
