@@ -1,6 +1,7 @@
 """Install the project into this Python, from its lock file if it has one.
 
 `kedro build` takes a result of other library versions for stale, so CI needs yours.
+An argument names the extra to install in place of `dev`.
 """
 
 import importlib.util
@@ -13,6 +14,7 @@ from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[1]
 PYTHON = sys.executable
+EXTRA = sys.argv[1] if sys.argv[1:] else "dev"
 
 # The first that the project has counts.
 LOCK_FILES = [
@@ -26,7 +28,7 @@ LOCK_FILES = [
 ]
 # What to install, and to run, to turn a lock file into requirements.
 EXPORTERS = {
-    "poetry.lock": ("poetry poetry-plugin-export", "export --extras=dev"),
+    "poetry.lock": ("poetry poetry-plugin-export", f"export --extras={EXTRA}"),
     "pdm.lock": ("pdm", "export"),
     "Pipfile.lock": ("pipenv", "requirements --dev"),
 }
@@ -59,8 +61,9 @@ def tool(folder: Path, name: str, *plugins: str) -> list[str]:
 def install(lock: str | None, folder: Path) -> None:
     """Install the locked versions, then the project and whatever they leave out."""
     if lock == "uv.lock":
-        sync = ["sync", "--locked", "--inexact", "--extra=dev", f"--python={PYTHON}"]
-        run(*tool(folder, "uv"), *sync, UV_PROJECT_ENVIRONMENT=sys.prefix)
+        sync = ["sync", "--locked", "--inexact", f"--extra={EXTRA}"]
+        uv = tool(folder, "uv")
+        run(*uv, *sync, f"--python={PYTHON}", UV_PROJECT_ENVIRONMENT=sys.prefix)
         return
     pip = [*tool(folder, "pip"), f"--python={PYTHON}", "install"]
     if lock == "pylock.toml":
@@ -72,7 +75,7 @@ def install(lock: str | None, folder: Path) -> None:
         run(*pip, "-r", exported)
     elif lock:
         run(*pip, "-r", lock)
-    run(*pip, "-e", ".[dev]")
+    run(*pip, "-e", f".[{EXTRA}]")
 
 
 if __name__ == "__main__":
