@@ -9,7 +9,15 @@ from pathlib import Path
 import nox
 
 nox.options.default_venv_backend = "uv"
-nox.options.sessions = ["lint", "types", "tests", "versions", "neighbours", "smoke"]
+nox.options.sessions = [
+    "lint",
+    "types",
+    "tests",
+    "versions",
+    "neighbours",
+    "airflow",
+    "smoke",
+]
 # A missing Python skips its session on a user's machine, and fails it in CI.
 nox.options.error_on_missing_interpreters = os.environ.get("CI") == "true"
 os.environ["DO_NOT_TRACK"] = "1"
@@ -109,6 +117,14 @@ def neighbours(session: nox.Session) -> None:
     """Test beside Kedro-Viz and kedro-mlflow, whose hooks join every run."""
     install_dev(session, "--requirement=tests/neighbours/requirements.txt")
     run_pytest(session, "tests/neighbours")
+
+
+@nox.session
+def airflow(session: nox.Session) -> None:
+    """Run a generated project's wheel as an Airflow DAG, on the trunk and a branch."""
+    # The test installs Airflow, with the wheel, in an environment of its own.
+    session.install("jinja2", "pytest", "pyyaml", "uv")
+    session.run("pytest", "tests/airflow", *session.posargs)
 
 
 @nox.session
