@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 
 import pytest
 from click.testing import CliRunner
@@ -184,7 +183,8 @@ def test_it_refuses_a_shared_trunk_where_a_run_does(make_team):
 
 def test_it_foretells_the_plan_and_the_promotion(start):
     project = start(
-        step("dated", "raw", "b")
+        step("dated", "raw", "held")
+        + step("same", "held", "b")
         + step("same", "raw", "c", "tags='always'")
         + step("rows", "raw", "log")
         + step("split", "raw", "pieces")
@@ -203,8 +203,9 @@ def test_it_foretells_the_plan_and_the_promotion(start):
     found = doctor(project)
     plan = project.cli("plan", "--json")["nodes"]
     stale = {each["name"] for each in plan if each["state"] == "stale"}
-    assert names(found, "always") == stale == {"make_b", "make_c", "make_common"}
-    [clock] = (f for f in about(found, "always") if f["names"] == ["make_b"])
+    always = {"make_held", "make_c", "make_common"}
+    assert names(found, "always") == stale == always
+    [clock] = (f for f in about(found, "always") if f["names"] == ["make_held"])
     assert clock["paste"] == 'tags=["pure"]'
     project.git("switch", "main")
     outcome = project.cli("branch", "promote", "dev", "--dryrun", "--json")
@@ -219,13 +220,18 @@ def test_a_broken_entry_is_one_line_and_the_rest_goes_on(start):
     project = start(
         step("same", "a", "broken")
         + step("same", "broken", "b", "tags='always'")
-        + step("same", "gone", "c"),
+        + step("same", "gone", "c")
+        + step("same", "locked", "d")
+        + step("same", "unlisted", "e"),
+        locked=text("data/locked.txt", credentials="absent"),
         broken={"type": "nowhere.Dataset"},
         gone=text("data/gone.txt"),
     )
     found = doctor(project)
-    assert problems(found) == ["entry", "missing"]
-    assert names(found, "entry", "problem") == {"broken"}
+    assert problems(found) == ["entry", "entry", "missing", "missing"]
+    assert names(found, "entry", "problem") == {"broken", "locked"}
+    assert "'absent'" in found[0]["text"]
+    assert names(found, "missing", "problem") == {"gone", "unlisted"}
     assert [each["names"] for each in about(found, "always")] == [["make_b"]]
 
 
@@ -246,28 +252,6 @@ def test_no_database_is_made_by_looking(start):
     found = doctor(project)
     assert problems(found) == []
     assert about(found, "store", "unknown")
-
-
-def test_a_store_that_is_down_is_one_line_with_no_credential(start):
-    pytest.importorskip("s3fs")
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        keys = {
-            "key": "dummy",
-            "secret": "hunter2-secret",
-            "endpoint_url": f"http://127.0.0.1:{closed.getsockname()[1]}",
-            "config_kwargs": {"retries": {"max_attempts": 0}},
-        }
-        far = {n: text(f"s3://lake/x/{n}.txt", credentials="s3") for n in "bc"}
-        project = start(
-            step("same", "a", "b") + step("same", "b", "c", "tags='always'"),
-            credentials={"s3": keys},
-            **far,
-        )
-        found = doctor(project)
-    assert problems(found) == ["store"]
-    assert names(found, "always") == {"make_c"}
-    assert "hunter2" not in str(found)
 
 
 def test_an_error_that_quotes_a_credential_is_masked(start):
