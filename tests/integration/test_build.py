@@ -246,7 +246,7 @@ def test_outputs_and_entries_are_checked(project, harm, reason):
     [
         (
             {"more": custom("Service", address="data/more.txt")},
-            "`more` cannot be fingerprinted",
+            "`more` cannot be checked for changes",
         ),
         ({}, "it is tagged `always`"),
     ],

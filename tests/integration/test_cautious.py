@@ -161,7 +161,7 @@ def test_a_node_with_no_output_holds_those_that_share_its_memory(start):
     project = start(nodes)
     change(project, "second")
 
-    reason = "`mail` has no stored output, so it may act elsewhere"
+    reason = "`mail` saves no output, so it may have side effects"
     assert job(project) == (set(), dict.fromkeys(("first", "second", "mail"), reason))
 
 
@@ -172,7 +172,7 @@ def test_an_upsert_through_a_second_entry_is_left(start):
     ran, left = job(project)
 
     assert ran == set()
-    assert left["first"] == "it builds on its own earlier data, through `before`"
+    assert left["first"] == "the node reads its own earlier output, through `before`"
 
 
 def test_a_table_that_is_made_from_a_query_of_itself_is_left(start):
@@ -185,7 +185,7 @@ def test_a_table_that_is_made_from_a_query_of_itself_is_left(start):
     ran, left = job(project)
 
     assert ran == set()
-    assert left["first"] == "it builds on its own earlier data, through `before`"
+    assert left["first"] == "the node reads its own earlier output, through `before`"
 
 
 DATED = CHAIN.replace('"raw"', '["raw", "params:day"]')
@@ -199,7 +199,10 @@ def test_a_result_of_runtime_parameters_is_neither_built_nor_promoted_over(start
 
     reason = "`mid` was made with --params day"
     promoted, left = promote(project, "--cautious")
-    assert (promoted, left["mid"]) == (set(), f"on the trunk, {reason}")
+    assert (promoted, left["mid"]) == (
+        set(),
+        f"--cautious keeps the trunk's data, as {reason}",
+    )
     assert job(project) == (set(), {"first": reason, "second": WAITS})
     assert project.load("mid") == "monday"
     assert build(project) == {"first", "second"}

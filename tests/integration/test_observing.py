@@ -84,7 +84,7 @@ def stale(project, *options):
         ('Path("q.sql").read_text()', "q.sql", "2", "`q.sql` changed"),
         ('open("q.sql").close()', "q.sql", None, "`q.sql` is gone"),
         ('os.path.exists("flag")', "flag", "", "`flag` is there now"),
-        ('glob.glob("in/*.txt")', "in/b.txt", "", "`in` lists other files"),
+        ('glob.glob("in/*.txt")', "in/b.txt", "", "`in` gained or lost files"),
         (
             'importlib.import_module("demo." + "plugin").rate()',
             "src/demo/plugin.py",

@@ -63,7 +63,7 @@ def test_promoting_again_changes_nothing(project):
     before = tree(project.data)
     assert promote(project) == (
         set(),
-        dict.fromkeys(MODELS, "the trunk's is up to date"),
+        dict.fromkeys(MODELS, "the trunk's copy is up to date"),
     )
     assert tree(project.data) == before
 
@@ -88,7 +88,9 @@ def test_an_unmerged_result_stays_on_its_branch(project):
     before = tree(project.data)
     promoted, left = promote(project)
     assert promoted == set()
-    assert left["model"].endswith("would be stale: `options.test_size` 0.3 → 0.2")
+    assert left["model"] == (
+        "`split` has to run on the trunk: `options.test_size` 0.3 → 0.2"
+    )
     project.edit(PARAMETERS, "0.2", "0.4")
     project.commit()
     assert promote(project)[1]["model"].endswith("`options.test_size` 0.3 → 0.4")
@@ -124,7 +126,7 @@ def test_what_was_made_from_a_copy_saved_by_hand_is_left(project):
             lambda p: p.edit(
                 "data/_branches/dev/_lineage/score.txt.json", "finished", "unfinished"
             ),
-            "it is unfinished",
+            "its save on the branch failed, or is still going on",
         ),
         (
             lambda p: p.edit(
@@ -175,6 +177,19 @@ def test_a_node_that_always_runs_does_not_hold_back_the_rest(project):
     assert build(project) == {"clean"}
 
 
+def test_a_result_held_back_by_a_neighbour_names_it_and_the_way_out(project):
+    project.edit(
+        "src/demo/pipeline_registry.py", '"score"),', '"score", tags="always"),'
+    )
+    project.commit()
+    tune(project)
+    assert promote(project)[1]["model"] == (
+        "`train` runs together with `score`, which gets `X_test` in memory. "
+        "`score` has to run on the trunk: it is tagged `always`. "
+        "Add `X_test` to the catalog to separate them."
+    )
+
+
 def test_only_the_trunk_promotes(project):
     tune(project)
     assert "Name the merged branch" in project.cli(
@@ -184,7 +199,9 @@ def test_only_the_trunk_promotes(project):
     before = tree(project.data, branches=True)
     for where in (["-c", "other"], ["--detach"]):
         project.git("switch", *where)
-        assert "Only the trunk" in project.cli("branch", "promote", "dev", fails=True)
+        assert "only on the trunk" in project.cli(
+            "branch", "promote", "dev", fails=True
+        )
     assert tree(project.data, branches=True) == before
 
 
@@ -228,7 +245,7 @@ APPENDING = {"open_args_save": {"mode": "a"}}
             "may append or upsert",
         ),
         (custom("Log", filepath="data/x.txt"), "a", "may append or upsert"),
-        (parts("data/x", "Incremental"), {"a": "a"}, "cannot be fingerprinted"),
+        (parts("data/x", "Incremental"), {"a": "a"}, "cannot be checked for changes"),
     ],
 )
 @pytest.mark.slow
@@ -255,7 +272,7 @@ def test_a_node_that_upserts_through_two_entries_is_never_promoted(make_project)
     project.cli("build")
     project.cli("build")
     leave(project)
-    assert "its own earlier data" in promote(project)[1]["history"]
+    assert "its own earlier output" in promote(project)[1]["history"]
     assert project.load("history") == "real"
 
 
@@ -284,7 +301,7 @@ def test_a_gain_in_one_chain_replaces_nothing_in_another(make_project):
     project.cli("build")
     project.set_nodes(nodes("new", more))
     project.commit()
-    assert promote(project) == ({"a", "c"}, {"b": "the trunk's is up to date"})
+    assert promote(project) == ({"a", "c"}, {"b": "the trunk's copy is up to date"})
     assert plan(project) == {}
 
 
@@ -298,7 +315,11 @@ def test_a_checkpoint_and_what_was_made_through_it_are_left(make_project):
     leave(project)
     assert promote(project) == (
         set(),
-        {"x": "its node moves a checkpoint", "new": "it is a checkpoint"},
+        {
+            "x": "its node confirms a dataset, "
+            "and only a run moves the trunk's checkpoint",
+            "new": "it is a checkpoint, and the trunk keeps its own",
+        },
     )
 
 
@@ -401,9 +422,10 @@ def test_copies_that_the_trunk_has_no_use_for_are_listed(make_project):
     project.set_catalog({"a": text("data/moved.txt"), "b": entries["b"]})
     project.set_nodes(gives("1", "a"))
     assert promote(project)[1] == {
-        "a": "the trunk's catalog keeps it elsewhere",
-        "b": "no node of this pipeline makes it",
-        "c": "the trunk's catalog has no such entry",
+        "a": "the trunk's catalog gives it another path or table than the branch saved",
+        "b": "no node of this pipeline makes it. "
+        "If another pipeline does, name that with --pipeline",
+        "c": "the trunk's catalog has no such entry. Merge the branch first",
     }
 
 

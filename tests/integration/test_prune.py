@@ -124,7 +124,9 @@ def test_versions_that_a_branch_loads_or_pins_stay(project):
     assert versions(project) == names
     project.cli("prune", "--keep", "1", "--versions")
     assert set(versions(project)) == {"old", "named", "pinned", "entry", "2", "3"}
-    assert "Not all" in project.cli("prune", "--keep", "0", "--versions", fails=True)
+    assert "were not erased" in project.cli(
+        "prune", "--keep", "0", "--versions", fails=True
+    )
     assert set(versions(project)) == {"named", "pinned", "entry", "3"}
 
 

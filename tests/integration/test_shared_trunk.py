@@ -169,7 +169,7 @@ def test_an_unpushed_merge_is_not_promoted(team):
 def test_a_notebook_adds_raw_data_but_replaces_no_result(team, open_shell):
     shell = open_shell(team.ann)
     shell.run("catalog.save('raw', 'fresh')")
-    with pytest.raises(RefusedError, match="typed in a notebook"):
+    with pytest.raises(RefusedError, match="a notebook may not replace"):
         shell.run("catalog.save('model', 'an experiment')")
     assert (team.ann.load("raw"), team.ann.load("model")) == ("fresh", "raw+one")
 

@@ -182,9 +182,13 @@ def test_other_writes_go_ahead_and_only_results_count(project):
     assert plan(project) == {}
 
     project.write("reports/a.txt", "edited")
-    assert "its side file `reports/a.txt` differs" in str(plan(project))
+    assert "`reports/a.txt`, which the node writes itself, differs" in str(
+        plan(project)
+    )
     (project.path / "reports/a.txt").unlink()
-    assert "its side file `reports/a.txt` is missing" in str(plan(project))
+    assert "`reports/a.txt`, which the node writes itself, is missing" in str(
+        plan(project)
+    )
 
 
 @pytest.mark.parametrize("runner", [None, ThreadRunner, ParallelRunner])
@@ -218,7 +222,7 @@ def test_a_node_is_inherited_with_its_side_file_and_not_promoted_without(project
     project.git("checkout", "main")
     project.git("merge", "dev")
 
-    assert "side file `data/side.txt` differs" in project.cli(
+    assert "`data/side.txt`, which the node writes itself, differs" in project.cli(
         "branch", "promote", "dev"
     )
     project.cli("build")

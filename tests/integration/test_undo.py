@@ -78,7 +78,7 @@ def test_a_run_is_undone_and_so_is_the_restore(make, branch, versioned):
 def test_a_branchs_first_copies_go_and_the_trunks_first_data_stays(make, versioned):
     project = make(NODES + CHECK, model=text("data/model.txt", versioned=versioned))
     run(project, "one")
-    assert "the trunk had none before" in project.cli("restore")
+    assert "the trunk had no earlier data" in project.cli("restore")
     project.switch("dev")
     run(project, "two")
     assert actions(project, "restore") == {"model": "drop", "report": "drop"}
@@ -111,7 +111,7 @@ def test_a_result_is_taken_by_its_id_but_on_the_trunk_only_its_own(make):
         assert project.load("model") == f"raw+{word}"
     project.switch("main")
     refusal = project.cli("restore", "model", "--to", ids["a"], fails=True)
-    assert "only its own" in refusal
+    assert "only the trunk's own" in refusal
     for word in ("one", "two", "one"):
         project.cli("restore", "model", "--to", ids[word])
         assert both(project) == (f"raw+{word}", "RAW+TWO")
@@ -152,7 +152,7 @@ def test_what_is_too_large_to_keep_is_replaced_only_when_confirmed(make):
     assert both(project) == made("a" * 30)
     project.cli("restore", "--yes")
     assert both(project) == made("one")
-    assert "over `keep_mb`" in project.cli("restore", fails=True)
+    assert "larger than the setting `keep_mb`" in project.cli("restore", fails=True)
 
 
 @pytest.mark.parametrize("branch", ["main", "dev"])
@@ -295,7 +295,7 @@ def test_a_copy_gives_the_same_loads_and_is_undone(make):
     assert actions(project, "branch", "copy", source, "raw") == {"raw": "copy"}
     assert project.load("raw") == "hand"
     project.switch("main")
-    assert "Only a branch" in project.cli("branch", "copy", "two", fails=True)
+    assert "only on a branch" in project.cli("branch", "copy", "two", fails=True)
 
 
 @pytest.mark.parametrize("versioned", [False, True])
@@ -304,7 +304,9 @@ def test_a_file_is_put_on_a_branch_only(make, versioned):
     project.save("new", "trunk")
     project.save("p", {"a": "trunk"})
     file = project.write("try/b.txt", "mine")
-    assert "Only a branch" in project.cli("branch", "put", "new", str(file), fails=True)
+    assert "only on a branch" in project.cli(
+        "branch", "put", "new", str(file), fails=True
+    )
     project.switch("dev")
     trunk = tree(project.data)
     assert "is one file" in project.cli("branch", "put", "new", "try", fails=True)

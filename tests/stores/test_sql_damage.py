@@ -98,4 +98,4 @@ def test_a_view_of_rows_that_a_policy_hides_is_in_doubt(make, db):
     own = {"con": db.url.replace("test:", f"{role}:")}
     project = make({"q": query("SELECT n FROM total", credentials=own)}, "q out")
     project.cli("build")
-    assert due(project) == {"out": "`q` cannot be fingerprinted"}
+    assert due(project) == {"out": "`q` cannot be checked for changes"}

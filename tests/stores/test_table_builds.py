@@ -185,8 +185,8 @@ def test_a_query_that_may_give_other_rows_stays_in_doubt(make, db):
     project = make({"a": query("SELECT n FROM lucky"), "b": second}, "a out", "b other")
     project.cli("build")
     assert due(project) == {
-        "out": "`a` cannot be fingerprinted",
-        "other": "`b` cannot be fingerprinted",
+        "out": "`a` cannot be checked for changes",
+        "other": "`b` cannot be checked for changes",
     }
 
 
@@ -206,7 +206,7 @@ def test_an_idle_build_does_not_append_again_whoever_else_has(make, db):
     wire(project, "sales a", "sales b 100", "a out")
     built(project)
     assert values(project, "out") == [1, 2, 7, 8, 10, 20, 100, 200]
-    assert promote(project)[1]["b"] == "its save appends"
+    assert promote(project)[1]["b"].startswith("its save appends")
     db.run("DROP TABLE log")
     assert "missing" in due(project)["a"]
 
@@ -306,7 +306,7 @@ def test_a_materialized_view_is_a_table_and_a_foreign_table_is_none(make, db):
     db.run("REFRESH MATERIALIZED VIEW kept")
     wire(project, "kept out", "far other")
     assert "`kept`" in due(project)["out"]
-    assert "`far` cannot be fingerprinted" in due(project)["other"]
+    assert "`far` cannot be checked for changes" in due(project)["other"]
 
 
 @sqlite

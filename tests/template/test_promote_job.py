@@ -187,7 +187,7 @@ def test_a_change_of_the_readme_leaves_the_scheduled_runs_data(new_team, tmp_pat
     assert (store / "typed.txt").read_text() == "monday"
     assert not (store / "_branches/words").exists()
     for text in (job.stdout, (job.path.parent / "summary.md").read_text()):
-        assert "`collect` moves a checkpoint" in text
+        assert "`collect` confirms a dataset, which moves a checkpoint" in text
         assert "note     a save may add to `log`" in text
         assert "stamp    `typed` was made with --params day" in text
         assert "`kedro build` runs what is left" in text

@@ -220,8 +220,8 @@ class TestRefusals:
         [
             (custom("Service", address=FILE), "has no `filepath`"),
             (custom("TwoPlaces", filepath=FILE, index_path="i"), "its `index_path`"),
-            (custom("MustExist", filepath=FILE), "cannot be built"),
-            (custom("Stubborn", filepath="x.txt"), "does not stay with"),
+            (custom("MustExist", filepath=FILE), "cannot be created"),
+            (custom("Stubborn", filepath="x.txt"), "does not use the"),
         ],
     )
     def test_a_write_that_cannot_be_isolated_stops_the_run_at_once(
@@ -255,7 +255,7 @@ class TestRefusals:
         catalog = project.catalog()
         catalog["x"] = dataset = TextDataset(filepath="data/y.txt")
         dataset._filepath = project.data / "x.txt"
-        with pytest.raises(RefusedError, match="cannot be built again"):
+        with pytest.raises(RefusedError, match="cannot be created again"):
             catalog.save("x", "dev")
 
     def test_a_reader_that_would_miss_the_branchs_copy(self, make_project):

@@ -58,7 +58,7 @@ def test_one_that_writes_beside_its_path_needs_a_family(make_project):
     project = make_project({"x": custom("Beside", filepath=FILE)})
     project.save("x", "trunk")
     project.switch("dev")
-    with pytest.raises(RefusedError, match="beside its path"):
+    with pytest.raises(RefusedError, match="outside its path"):
         project.save("x", "dev")
     assert project.status() == {"x": "trunk"}
 
@@ -68,7 +68,7 @@ def test_a_connection_to_the_trunks_file_is_not_handed_out(make_project):
     project.write("data/x.db", "")
     project.load("x").close()
     project.switch("dev")
-    with pytest.raises(RefusedError, match="handle that can write"):
+    with pytest.raises(RefusedError, match="object that can write"):
         project.load("x")
 
 

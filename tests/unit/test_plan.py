@@ -14,6 +14,10 @@ from kedro_steelcap.planning.states import UNFINISHED, State
 from kedro_steelcap.store.provenance import Source
 from kedro_steelcap.store.record import Record
 
+MIXED = (
+    "it shares data in memory with other nodes, "
+    "and their outputs come from different runs"
+)
 FILE = DatasetSpec("csv", effect="replace")
 FRESH = ("fresh", [])
 
@@ -113,7 +117,7 @@ def test_a_changed_or_doubtful_node_runs_and_the_next_may(fields, reason):
     ("name", "fields", "reason"),
     [
         ("raw", {"content": "new", "side": "main"}, "`raw` changed on main"),
-        ("raw", {"content": None}, "`raw` cannot be fingerprinted"),
+        ("raw", {"content": None}, "`raw` cannot be checked for changes"),
         ("table", {"reads": "missing"}, "`table` is missing"),
         ("table", {"reads": "error", "note": UNFINISHED}, "`table` is unfinished"),
         ("table", {"altered": True}, "`table` was altered after it was saved"),
@@ -150,7 +154,7 @@ def test_nodes_joined_in_memory_run_together():
 def test_the_outputs_of_a_group_must_come_from_one_run():
     specs = specs_with(node("fit", "raw", "model scaler"))
     found = planned(specs, recorded(after_a_run(specs), "scaler", run_id="other"))
-    assert found["fit"] == ("stale", ["its group's outputs come from different runs"])
+    assert found["fit"] == ("stale", [MIXED])
 
 
 @pytest.mark.parametrize(
@@ -199,7 +203,10 @@ def test_a_cautious_plan_runs_what_is_known_to_be_stale():
 @pytest.mark.parametrize(
     ("specs", "reason"),
     [
-        (chain({"confirms": True}), "`clean` moves a checkpoint"),
+        (
+            chain({"confirms": True}),
+            "`clean` confirms a dataset, which moves a checkpoint",
+        ),
         (chain(table=replace(FILE, effect="append")), "a save appends to `table`"),
         (chain(table=replace(FILE, effect=None)), "a save may add to `table`"),
         (
@@ -208,13 +215,13 @@ def test_a_cautious_plan_runs_what_is_known_to_be_stale():
         ),
         (
             chain(raw=at("t.csv"), table=at("t.csv")),
-            "it builds on its own earlier data, through `raw`",
+            "the node reads its own earlier output, through `raw`",
         ),
         (
             chain(
                 table=replace(FILE, table="t"), raw=replace(FILE, written_as=["table"])
             ),
-            "it builds on its own earlier data, through `raw`",
+            "the node reads its own earlier output, through `raw`",
         ),
     ],
 )
@@ -268,7 +275,7 @@ def test_nodes_that_share_a_generator_are_never_spared():
 def test_the_outputs_of_nodes_that_share_a_generator_must_come_from_one_run():
     specs = specs_with(*(node(n, "", n, generators=["rng"]) for n in "ab"))
     found = planned(specs, recorded(after_a_run(specs), "b", run_id="other"))
-    assert found["a"] == ("stale", ["its group's outputs come from different runs"])
+    assert found["a"] == ("stale", [MIXED])
 
 
 def test_a_failure_holds_back_what_follows_and_what_would_confirm_its_input():
