@@ -238,7 +238,7 @@ def test_a_build_goes_by_the_code_cells_and_what_they_import(project):
             "it uses `sys.path`, so what it imports cannot be seen",
         ),
         ("def (", "its cell 5 cannot be read as Python"),
-        ("%time import elsewhere", "it imports `elsewhere`, which is not on the path"),
+        ("%time import elsewhere", "it imports `elsewhere`, which Python cannot find"),
         ('step.load(step="raw")', "it loads or saves data that is not in the catalog"),
     ],
 )

@@ -121,7 +121,7 @@ def test_after_an_edit_to_the_evaluation_the_model_is_not_retrained(start, runne
     nodes = {each["name"]: each for each in project.cli("plan", "--json")["nodes"]}
     assert nodes["train"]["state"] == "maybe"
     assert nodes["train"]["reasons"] == ["if `X_train` changes", "if `y_train` changes"]
-    assert "store these: X_test, y_test" in project.cli("plan")
+    assert "add these to the catalog: X_test, y_test" in project.cli("plan")
 
     project.write("../calls.log", "")
     if runner == "ParallelRunner":

@@ -166,7 +166,9 @@ def test_a_store_of_the_last_release(
     for branch in ("main", "feature/x"):
         nodes = store.on(branch).cli("plan", "--json")["nodes"]
         reasons = {why.rpartition("` ")[2] for n in nodes for why in n["reasons"]}
-        assert reasons == {"does not say which files"}
+        assert reasons == {
+            "does not say which files and environment variables the node read"
+        }
     ours = [
         name.split("/") for name in files() if "_lineage" in name or "_branches" in name
     ]

@@ -170,7 +170,7 @@ def test_an_empty_record_is_damaged(make_clone, s3_server, bucket):
 def test_a_whole_bucket_cannot_be_an_entry_around_others(make_clone, bucket):
     project = make_clone()
     project.set_catalog({**entries_in(bucket), "all": parts(bucket, **KEYS)})
-    with pytest.raises(SettingsError, match="Move it into a folder"):
+    with pytest.raises(SettingsError, match="Give it a folder of its own"):
         project.load("all")
 
 
