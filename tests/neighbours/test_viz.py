@@ -94,7 +94,7 @@ def project(tmp_path_factory):
     project = Project(path, Path(sys.executable).parent)
     project.run("kedro", "run")
     git(path, "switch", "--create", "dev")
-    edit(path / "conf/base/parameters.yml", "    - engines\n", "")
+    edit(path / "conf/base/parameters.yml", "test_size: 0.2", "test_size: 0.3")
     commit(path)
     project.run("kedro", "run", "--from-nodes", "split_data_node")
     return project
@@ -103,16 +103,15 @@ def project(tmp_path_factory):
 @pytest.fixture(scope="module")
 def views(project):
     found = {}
-    for branch in ("main", "dev"):
+    for branch, hooks in (("main", False), ("dev", False), ("dev", True)):
         git(project.path, "switch", branch)
-        for hooks in (False, True):
-            found[branch, hooks] = look(project, hooks)
+        found[branch, hooks] = look(project, hooks)
     return found
 
 
-# One test, so that parallel workers do not each start the four servers.
-def test_viz_shows_the_branchs_data_only_with_hooks(project, views):
-    plain, branch = views["main", False], views["dev", True]
+# One test, so that parallel workers do not each start the three servers.
+def test_viz_shows_each_branch_its_own_data(project, views):
+    plain, branch = views["main", False], views["dev", False]
     data = project.path / "data"
 
     assert ("model_input_table", "split_data_node") in plain["edges"]
@@ -124,9 +123,8 @@ def test_viz_shows_the_branchs_data_only_with_hooks(project, views):
         assert shown(view, "type") == shown(plain, "type")
         assert shown(view, "preview_type") == shown(plain, "preview_type")
 
-    for view in (views["main", True], views["dev", False]):
-        assert shown(view, "preview") == shown(plain, "preview")
-        assert shown(view, "filepath") == shown(plain, "filepath")
+    for field in ("preview", "filepath", "stats"):
+        assert shown(views["dev", True], field) == shown(branch, field)
 
     for view, folder in ((plain, ""), (branch, OWN)):
         previews = shown(view, "preview")
@@ -135,7 +133,13 @@ def test_viz_shows_the_branchs_data_only_with_hooks(project, views):
         assert json.loads(previews["metrics"]) == metrics
         plot = (reports / "price_plot.png").read_bytes()
         assert base64.b64decode(previews["price_plot"]) == plot
-        table = pd.read_parquet(data / f"{folder}07_model_output/predictions.parquet")
+        file = data / f"{folder}07_model_output/predictions.parquet"
+        table = pd.read_parquet(file)
+        assert shown(view, "stats")["predictions"] == {
+            "rows": len(table),
+            "columns": table.shape[1],
+            "file_size": file.stat().st_size,
+        }
         assert previews["predictions"]["data"] == table.head().to_numpy().tolist()
     assert shown(branch, "preview")["metrics"] != shown(plain, "preview")["metrics"]
     assert shown(branch, "filepath")["metrics"].endswith(
@@ -144,4 +148,5 @@ def test_viz_shows_the_branchs_data_only_with_hooks(project, views):
 
     for name in ("companies", "shuttles", "model_input_table"):
         assert shown(plain, "preview")[name]["data"]
-        assert shown(branch, "preview")[name] == shown(plain, "preview")[name]
+        for field in ("preview", "filepath", "stats"):
+            assert shown(branch, field)[name] == shown(plain, field)[name]
