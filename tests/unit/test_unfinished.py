@@ -4,6 +4,7 @@ import os
 import pytest
 from kedro.io import DatasetError
 
+from kedro_steelcap import __version__
 from kedro_steelcap.errors import RecordError, StoreError, UnfinishedError
 from tests.support.datasets import Interrupted
 from tests.support.nodes import yields
@@ -136,7 +137,7 @@ class TestBadRecords:
     def test_a_newer_one_is_neither_read_nor_replaced(self, project):
         record = json.loads(project.read(self.RECORD))
         project.write(self.RECORD, json.dumps({**record, "format": 3}))
-        with pytest.raises(RecordError, match="format 3"):
+        with pytest.raises(RecordError, match=f"format 3, and Steelcap {__version__} "):
             project.load("x")
         with pytest.raises(RecordError, match="format 3"):
             project.save("x", "again")
