@@ -27,6 +27,7 @@ _exclude:
   - Thumbs.db
   - /conf/local/*.yml
   - "{% if _copier_operation == 'update' %}/data{% endif %}"
+  - "{% if requirement %}/vendor{% endif %}"
   - "{% if ci != 'github' %}/.github{% endif %}"
   - "{% if ci != 'gitlab' %}/.gitlab-ci.yml{% endif %}"
   - "{% if not is_shared %}/.github/workflows/clean.yml{% endif %}"
@@ -214,6 +215,45 @@ ignore_types:
     List the types as a catalog spells them, like [pandas.SQLQueryDataset, api.APIDataset].
     {% endif %}
     {% endfor %}
+
+# PyPI does not have the package, so anyone could publish one of its name there. Only
+# an address, or a version with a local label, which PyPI refuses, cannot lead to that.
+tooling:
+  type: str
+  help: Where Steelcap comes from (bundled in the project, or a pinned requirement such as git+https://host/steelcap.git@COMMIT)
+  default: bundled
+  validator: >-
+    {% set given = tooling | trim %}
+    {% set url = given | regex_replace('^kedro[-_]steelcap *@ *', '') %}
+    {% if given == 'bundled' %}
+    {% elif url | regex_search('://[^/]*:[^/]*@|https?://[^/]*@|[?]') %}
+    Leave the user name, password or token out of the URL, which is committed to git.
+    Use git+ssh://git@host/..., a git credential helper or a .netrc file.
+    {% elif not url | regex_search('^[A-Za-z0-9_.~%+=@:/#-]*\\Z') and '://' in url %}
+    Give one URL, with no spaces, quotes, brackets or options.
+    {% elif url | regex_search('^git[+](https|ssh|file)://')
+      and not url | regex_search('://[^/]*/[^@#]+@([0-9a-f]{40}|v[0-9]+([.][0-9]+){2})\\Z') %}
+    Pin the URL, so that everyone installs the same code: end it with @ and a commit's
+    full hash, or a release's tag such as v1.2.3.
+    {% elif given | regex_search('^kedro[-_]steelcap *([<>=~!][^+]*)?\\Z') %}
+    Steelcap is not on PyPI, where a stranger could publish this name and version. Give
+    the URL of its wheel on your index, or a version with a label of your own, like
+    kedro-steelcap==1.2.3+acme, which PyPI cannot hold.
+    {% elif not url | regex_search('^git[+](https|ssh|file)://|^(https|file)://[^#]*/kedro_steelcap-[^/#]+[.]whl(#sha256=[0-9a-f]{64})?\\Z')
+      and not given | regex_search('^kedro[-_]steelcap *== *[0-9][a-z0-9.]*[+][a-z0-9]+([.][a-z0-9]+)*\\Z') %}
+    Answer bundled, a git URL like git+https://host/steelcap.git@COMMIT, the https URL
+    of a wheel, or a version on your own index like kedro-steelcap==1.2.3+acme.
+    {% elif python_package == 'steelcap' %}
+    The project's command would replace the program steelcap. Choose another package name.
+    {% endif %}
+
+# The tooling as a dependency. Empty if it is bundled.
+requirement:
+  type: str
+  when: false
+  default: >-
+    {{ '' if tooling | trim == 'bundled' else tooling | trim
+    | regex_replace('^(kedro[-_]steelcap *@ *)?(?=[a-z+]+://)', 'kedro-steelcap @ ') }}
 
 # ignore_types as a list, whether it was given as one or as names between commas.
 shared_types:

@@ -44,7 +44,9 @@ VERSIONS = [
 # Between them: each example, each CI system, each kind of data root, both installers.
 PROJECT_KINDS = [
     nox.param("pip", {}, id="default"),
-    nox.param("uv", {"example": "none", "ci": "gitlab"}, id="empty"),
+    nox.param(
+        "uv", {"example": "none", "ci": "gitlab", "tooling": "wheel"}, id="empty"
+    ),
     nox.param(
         "uv",
         {
@@ -131,6 +133,11 @@ def airflow(session: nox.Session) -> None:
 @nox.parametrize(("installer", "answers"), PROJECT_KINDS)
 def smoke(session: nox.Session, installer: str, answers: dict[str, str]) -> None:
     """Generate a kind of project, install it and run its own checks."""
+    if "tooling" in answers:
+        wheels = Path(session.create_tmp()).resolve()
+        session.run("uv", "build", "--quiet", "--wheel", "--out-dir", wheels)
+        wheel = max(wheels.glob("*.whl"), key=os.path.getmtime)
+        answers = answers | {"tooling": wheel.as_uri()}
     data = [f"--data={name}={value}" for name, value in answers.items()]
     # Copier stays out of the session's environment, which is the project's.
     copier = ["uv", "tool", "run", "--python", sys.executable, "copier", "copy"]

@@ -1,5 +1,6 @@
 """An answer gives a valid project, or one message and nothing else."""
 
+import re
 import runpy
 import shutil
 import sys
@@ -12,7 +13,7 @@ from kedro.framework.startup import _get_project_metadata
 
 from hooks.copier_template import BadAnswerError, Template
 
-from .helpers import commit, git, run
+from .helpers import commit, contents, git, run
 
 BAD_ANSWERS = [
     ("project_name", "--", "a letter or a digit"),
@@ -49,6 +50,19 @@ BAD_ANSWERS = [
     ("ignore_types", "pandas SQL", "as a catalog spells them"),
     ("ignore_types", ["a.B'); import os"], "as a catalog spells them"),
     ("ignore_types", {"a": "b"}, "as a catalog spells them"),
+    ("tooling", "", "Answer bundled"),
+    ("tooling", "kedro-steelcap", "not on PyPI"),
+    ("tooling", "kedro-steelcap==0.3.0", "not on PyPI"),
+    ("tooling", "kedro-steelcap>=0.3+acme", "Answer bundled"),
+    ("tooling", "other==1.0+acme", "Answer bundled"),
+    ("tooling", 'kedro-steelcap==1+a", "other', "Answer bundled"),
+    ("tooling", "git+https://example.com/s.git", "Pin the URL"),
+    ("tooling", "git+ssh://git@example.com/s.git@main", "Pin the URL"),
+    ("tooling", "git+http://example.com/s.git@v1.2.3", "Answer bundled"),
+    ("tooling", "git+https://token@example.com/s.git@v1.2.3", "token out"),
+    ("tooling", "git+ssh://me:secret@example.com/s.git@v1.2.3", "token out"),
+    ("tooling", "https://example.com/kedro_steelcap-1.whl?sig=x", "token out"),
+    ("tooling", 'git+https://example.com/"\n@v1.2.3', "no spaces, quotes"),
 ]
 
 
@@ -138,6 +152,26 @@ def test_the_data_root_reaches_the_catalog(generate, answer, data_root, driver):
     drivers = [name for name in ("s3fs", "gcsfs", "adlfs") if name in pyproject]
     assert drivers == ([driver] if driver else [])
     assert (project / "scripts/seed_data.py").exists() == (data_root != "data")
+
+
+@pytest.mark.parametrize(
+    ("start", "given"),
+    [
+        ("kedro-steelcap @ ", f"git+https://example.com/s.git@{'0a' * 20}"),
+        ("kedro-steelcap @ ", "https://example.com/kedro_steelcap-1-py3-none-any.whl"),
+        ("", "kedro-steelcap @ git+ssh://git@example.com:22/s.git@v1.2.3"),
+        ("", "kedro-steelcap==1.2.3+acme.1"),
+    ],
+)
+def test_a_requirement_leaves_no_trace_of_a_bundle(download, tmp_path, start, given):
+    answers = {"tooling": given, "data_root": "s3://x", "notebooks": True}
+    Template(download).generate(tmp_path, answers, str(download))
+
+    pyproject = (tmp_path / "pyproject.toml").read_text(encoding="utf-8")
+    assert f'    "{start}{given}",\n' in pyproject
+    assert "kedro_steelcap." not in pyproject
+    for name, (content, _) in contents(tmp_path).items():
+        assert not re.search(rb"\bvendor\b", name.encode() + b" " + content), name
 
 
 def test_git_ignores_a_data_root_inside_the_project(generate):

@@ -8,7 +8,7 @@ import yaml
 
 from hooks.copier_template import Template
 
-from .helpers import REPOSITORY, commit, contents, edit, git, run
+from .helpers import REPOSITORY, commit, contents, edit, generate, git, run
 
 EVERY_ANSWER = {
     "project_name": "Café Études",
@@ -20,6 +20,7 @@ EVERY_ANSWER = {
     "ci": "gitlab",
     "data_root": "s3://bucket/project/",
     "ignore_types": ["pandas.SQLQueryDataset", "api.APIDataset"],
+    "tooling": "git+ssh://git@example.com/team/steelcap.git@v1.2.3",
 }
 
 
@@ -66,7 +67,8 @@ def test_both_engines_write_the_same_bytes(engines, template, answers):
     kedro, by_kedro = engines.kedro(template, answers)
 
     assert contents(by_kedro) == contents(by_copier)
-    assert "vendor/kedro_steelcap/__init__.py" in contents(by_kedro)
+    is_bundled = "vendor/kedro_steelcap/__init__.py" in contents(by_kedro)
+    assert is_bundled == ("tooling" not in answers)
     first_step = f"git init -b {answers.get('trunk_branch', 'main')}\n"
     assert first_step in copier.stdout
     assert first_step in kedro.stdout
@@ -201,11 +203,18 @@ def test_copying_again_keeps_the_data_too(engines, template):
     assert (project / "data/01_raw/reviews.csv").read_bytes() == b"the only copy\n"
 
 
-def test_an_update_can_change_an_answer(engines, template):
+def test_an_update_can_change_answers_and_change_them_back(engines, template, tmp_path):
     _, project = engines.kedro(template)
-    commit(project)
+    other = {"ci": "gitlab", "tooling": "kedro-steelcap==1.2.3+acme"}
+    states = [
+        (other, contents(generate(template, tmp_path / "other", **other))),
+        ({"ci": "github", "tooling": "bundled"}, contents(project)),
+    ]
 
-    engines.run_copier("update", "--defaults", "--data=ci=gitlab", cwd=project)
+    for answers, expected in states:
+        commit(project)
+        data = [f"--data={name}={value}" for name, value in answers.items()]
+        engines.run_copier("update", "--defaults", *data, cwd=project)
 
-    assert (project / ".gitlab-ci.yml").is_file()
-    assert not (project / ".github/workflows/ci.yml").exists()
+        assert contents(project) == expected
+        assert (project / "vendor").exists() == (answers["tooling"] == "bundled")

@@ -1,8 +1,11 @@
 """The tooling lies outside src/, and each checkout runs its own."""
 
+import shutil
 import sys
 
-from .helpers import Project, commit, create_venv, edit, generate, git, run
+from kedro_steelcap import __version__
+
+from .helpers import REPOSITORY, Project, commit, create_venv, edit, generate, git, run
 from .jobs import CATALOG, CODE
 
 # Its node prints which tooling it has, and which a process that it starts has.
@@ -24,8 +27,8 @@ def register_pipelines():
 """
 
 
-def add_pipeline(path):
-    (path / CODE).write_text(PIPELINE)
+def add_pipeline(path, code=CODE):
+    (path / code).write_text(PIPELINE)
     catalog = path / "conf/base/catalog.yml"
     catalog.write_text(f"{catalog.read_text()}\n{CATALOG}")
     (path / "data/01_raw/raw.txt").write_text("100")
@@ -94,3 +97,50 @@ def test_an_installed_0_2_0_project_is_updated_and_reviewed(engines, source, tmp
     assert base.endswith("/src")
     assert branch == base.removesuffix("src") + "vendor"
     assert "200 | 300" in done.stdout
+
+
+def test_projects_share_a_required_tooling_but_not_a_bundled_one(template, tmp_path):
+    source = shutil.copytree(template, tmp_path / "source")
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(REPOSITORY / name, source)
+    commit(source)
+    pinned = f"git+{source.as_uri()}@{git(source, 'rev-parse', 'HEAD').strip()}"
+    paths = [tmp_path / name for name in ("one", "two", "three")]
+    for path, tooling in zip(paths, (pinned, pinned, "bundled"), strict=True):
+        generate(
+            template, path, python_package=path.name, example="none", tooling=tooling
+        )
+        add_pipeline(path, f"src/{path.name}/pipeline_registry.py")
+        git(path, "switch", "--create", "idea")
+    programs = create_venv(tmp_path / "venv", *paths[:2])
+
+    def call(program, *arguments, cwd, check=True):
+        env = {"PYTHONPATH": ""}
+        return run(programs / program, *arguments, cwd=cwd, env=env, check=check).stdout
+
+    for path in paths[:2]:
+        call(path.name, cwd=path)
+        assert (path / "data/_branches/idea/counted.json").exists()
+    assert f"kedro_steelcap: {__version__} " in call("kedro", "info", cwd=paths[0])
+
+    # The third brings other code, which takes the place of theirs.
+    bundled = paths[2] / "vendor/kedro_steelcap/__init__.py"
+    edit(bundled, __version__, "9.9.9")
+    install = (
+        sys.executable,
+        "-m",
+        "uv",
+        "pip",
+        "install",
+        "--python",
+        programs.parent,
+    )
+    run(*install, paths[2], cwd=tmp_path)
+    assert "kedro_steelcap: 9.9.9 " in call("kedro", "info", cwd=paths[2])
+    assert call("steelcap", "--version", cwd=tmp_path) == "steelcap, version 9.9.9\n"
+    call("three", cwd=paths[2])
+
+    run(*install, "--reinstall-package=kedro-steelcap", pinned, cwd=tmp_path)
+    for command in (["three"], ["steelcap", "plan"]):
+        refusal = call(*command, cwd=paths[2], check=False)
+        assert f"a different copy is running: {__version__}, in " in refusal
