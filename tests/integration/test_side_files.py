@@ -206,7 +206,9 @@ def test_branch_path_is_the_branchs_own_in_every_runner(project, runner, monkeyp
     assert project.read("data/_branches/dev/old/side.txt") == "new"
     assert plan(project) == {}
     project.write("data/_branches/dev/old/side.txt", "edited")
-    assert "`data/old/side.txt` differs" in str(plan(project))
+    assert "`data/old/side.txt`, which the node writes itself, differs" in str(
+        plan(project)
+    )
 
 
 def test_a_node_is_inherited_with_its_side_file_and_not_promoted_without(project):
@@ -287,7 +289,7 @@ def test_many_files_count_as_their_folder(project):
     project.cli("build")
     assert plan(project) == {}
     project.write("data/_branches/dev/tiles/7/a.txt", "b")
-    assert "`data/tiles` differs" in str(plan(project))
+    assert "`data/tiles`, which the node writes itself, differs" in str(plan(project))
 
 
 def set_notebook(project, *cells):

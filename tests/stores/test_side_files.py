@@ -48,7 +48,9 @@ def test_branch_path_gives_a_url_that_is_checked_and_cleaned(
     assert plan(project) == {"out": ["it reaches another machine, `127.0.0.1`"]}
 
     s3_server.put(f"{bucket}/lake/_branches/dev/side.csv", b"edited")
-    assert f"`{bucket}/lake/side.csv` differs" in str(plan(project))
+    assert f"`{bucket}/lake/side.csv`, which the node writes itself, differs" in str(
+        plan(project)
+    )
     project.cli("branch", "clean")
     assert s3_server.objects(bucket) == before
 
