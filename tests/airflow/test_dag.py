@@ -44,7 +44,7 @@ def test_a_dag_on_the_trunk_and_on_a_branch(tmp_path):
     def run_dag(branch, check=True):
         shutil.copytree(project / "conf", worker / "conf", dirs_exist_ok=True)
         command = programs / "airflow", "dags", "test", "sales"
-        env = variables | {"STEELCAP_BRANCH": branch}
+        env = variables | {"STEELCAP_BRANCH": branch, "GIT_AUTHOR_NAME": "Airflow"}
         return run(*command, cwd=worker, env=env, check=check)
 
     def trunk():

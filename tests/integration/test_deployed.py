@@ -1,5 +1,6 @@
 """A project that runs away from its checkout, as a wheel or in Airflow's tasks."""
 
+import json
 import shutil
 import sys
 
@@ -41,6 +42,8 @@ def test_git_does_not_say_which_branch_a_wheel_is_of(project, monkeypatch, folde
     save()
     assert project.read("data/a.txt") == "trunk"
     assert project.read("data/_branches/dev/a.txt") == "wheel"
+    record = json.loads(project.read("data/_branches/dev/_lineage/a.txt.json"))
+    assert record["commit"] is None
 
 
 def test_a_task_with_no_repository_must_be_told_its_branch(make_project, start_dag_run):
