@@ -79,6 +79,32 @@ def test_a_job_that_fails_changes_nothing(make_project, rows):
     assert content(project) == [("a", 2)]
 
 
+FAILING_NODES = """
+from kedro.pipeline import Pipeline, node
+from pyspark.sql import SparkSession
+
+def make():
+    return SparkSession.getActiveSession().range(3)
+
+def check(frame):
+    raise ValueError(f"{frame.count()} rows")
+
+def register_pipelines():
+    nodes = [node(make, None, "frame"), node(check, "frame", "t")]
+    return {"__default__": Pipeline(nodes)}
+"""
+
+
+def test_a_failure_with_a_frame_in_memory_reopens(make_project, spark, open_shell):
+    project = make_project({"t": entry()})
+    project.write("src/demo/pipeline_registry.py", FAILING_NODES)
+    with pytest.raises(ValueError, match="3 rows"):
+        project.run_registered()
+    shell = open_shell(project)
+    with pytest.raises(ValueError, match="3 rows"):
+        shell.run(shell.cell())
+
+
 def test_a_format_that_ignores_the_path_is_refused(make_project, rows):
     project = make_project({"t": entry(file_format="jdbc")})
     project.switch("dev")
