@@ -9,7 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from tests.integration.test_diff import branch_with, counts, diff, entry
+from tests.integration.test_diff import branch_with, counts, diff, diff_of_bytes, entry
 from tests.support.project import text
 
 pytestmark = pytest.mark.slow
@@ -307,6 +307,18 @@ def test_a_large_file_keeps_its_order_and_its_numbers(make_project):
     assert (found["quoted"]["state"], found["swapped"]["state"]) == ("same", "changed")
     [column] = found["more"]["tables"][0]["columns"]
     assert (column["old_type"], column["new_type"]) == ("float64", "float64")
+
+
+def test_line_breaks_in_cells_outlast_the_ends_of_blocks(make_project, monkeypatch):
+    monkeypatch.setattr("kedro_steelcap.diff.reading.delimited._BLOCK_BYTES", 64)
+    header = b'id,"two\r\nlines"\r\n'
+    rows = [b'%d,"%s"\r\n' % (n, b"\r\n" * (n % 7) + b"\r") for n in range(100)]
+    old = b"".join([header, *rows, b'"100",'])
+    new = b"".join([header, b'-1,""\r\n"100",\r\n', *rows])
+    config = entry("polars.CSV", "t.csv")
+    found = diff_of_bytes(make_project, config, old, new, "--key=id")
+    assert counts(found) == (1, 0, 0)
+    assert found["tables"][0]["old_rows"] == 101
 
 
 def test_a_document_is_compared_as_it_is_written(make_project):
