@@ -191,6 +191,27 @@ def test_a_table_that_is_made_from_a_query_of_itself_is_left(start):
 DATED = CHAIN.replace('"raw"', '["raw", "params:day"]')
 
 
+def test_a_restore_stands_until_the_next_commit(start):
+    project = start()
+    change(project, "first")
+    project.commit()
+    build(project)
+    project.cli("restore")
+    reason = "`mid` was restored, and the code has not changed since"
+    assert job(project) == (set(), {"first": reason, "second": WAITS})
+    assert project.load("mid") == "first 1"
+
+    project.edit("src/demo/nodes.py", "first 2", "first 3")
+    project.commit()
+    assert job(project) == ({"first", "second"}, {})
+
+    # Where it fits the code, it holds back no new data.
+    project.cli("restore")
+    project.cli("restore")
+    project.write("data/raw.txt", "new")
+    assert job(project) == ({"first", "aside"}, {})
+
+
 def test_a_result_of_runtime_parameters_is_neither_built_nor_promoted_over(start):
     project = start(DATED, "inputs[1]", params="day=monday")
     project.switch("dev")

@@ -89,7 +89,7 @@ def test_an_unmerged_result_stays_on_its_branch(project):
     promoted, left = promote(project)
     assert promoted == set()
     assert left["model"] == (
-        "`split` has to run on the trunk: `options.test_size` 0.3 → 0.2"
+        "`split` would be stale on the trunk: `options.test_size` 0.3 → 0.2"
     )
     project.edit(PARAMETERS, "0.2", "0.4")
     project.commit()
@@ -185,7 +185,7 @@ def test_a_result_held_back_by_a_neighbour_names_it_and_the_way_out(project):
     tune(project)
     assert promote(project)[1]["model"] == (
         "`train` runs together with `score`, which gets `X_test` in memory. "
-        "`score` has to run on the trunk: it is tagged `always`. "
+        "`score` would be stale on the trunk: it is tagged `always`. "
         "Add `X_test` to the catalog to separate them."
     )
 
