@@ -115,7 +115,7 @@ def test_projects_share_a_required_tooling_but_not_a_bundled_one(template, tmp_p
     programs = create_venv(tmp_path / "venv", *paths[:2])
 
     def call(program, *arguments, cwd, check=True):
-        env = {"PYTHONPATH": ""}
+        env = {"PYTHONPATH": "", "STEELCAP_BRANCH": "idea"}
         return run(programs / program, *arguments, cwd=cwd, env=env, check=check).stdout
 
     for path in paths[:2]:
