@@ -1,6 +1,8 @@
 import gc
 import os
 import re
+import sys
+from importlib.metadata import Distribution
 
 import pytest
 
@@ -24,6 +26,24 @@ os.environ.update(
     GIT_COMMITTER_NAME="Test",
     GIT_COMMITTER_EMAIL="test@example.com",
 )
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _read_entry_points_once():
+    """Each Kedro session would read those of every installed library again."""
+    read, known = Distribution.entry_points.fget, {}
+
+    def entry_points(distribution):
+        folder = str(getattr(distribution, "_path", ""))
+        if not folder.startswith(sys.prefix):
+            return read(distribution)
+        if folder not in known:
+            known[folder] = read(distribution)
+        return known[folder]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Distribution, "entry_points", property(entry_points))
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,8 @@ from tests.integration.test_build import build
 from tests.integration.test_promote import leave, promote
 from tests.support.project import custom, parts, text, tree
 
+pytestmark = pytest.mark.slow
+
 NODES = """
 import pandas as pd
 

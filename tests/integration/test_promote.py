@@ -9,6 +9,8 @@ from kedro_steelcap.store.files.local import LocalLocation
 from tests.integration.test_build import ENTRIES, build, plan, project  # noqa: F401
 from tests.support.project import custom, opened, parts, text, tree
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 MODELS = {"model", "score", "report"}
 PARAMETERS = "conf/base/parameters.yml"
@@ -140,7 +142,6 @@ def test_what_was_made_from_a_copy_saved_by_hand_is_left(project):
         ),
     ],
 )
-@pytest.mark.slow
 def test_nodes_that_run_together_are_promoted_together(project, spoil, reason):
     project.set_hook("keep=0")
     project.switch("dev")
@@ -248,7 +249,6 @@ APPENDING = {"open_args_save": {"mode": "a"}}
         (parts("data/x", "Incremental"), {"a": "a"}, "cannot be checked for changes"),
     ],
 )
-@pytest.mark.slow
 def test_what_builds_on_earlier_data_is_never_promoted(
     make_project, entry, value, reason
 ):
@@ -468,7 +468,6 @@ if "LAST" in os.environ:
 
 @pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL")
 @pytest.mark.parametrize("last", [2, 6, 9, 12])
-@pytest.mark.slow
 def test_a_killed_promotion_shows_all_old_or_all_new(make_project, last):
     entries = {
         "p": parts("data/p"),

@@ -152,7 +152,9 @@ for name in ["new"]:
     assert not ask(project, "branch", "list")[1]
 
 
-def test_a_file_that_no_import_finds_is_no_change(project):
+def test_a_file_that_no_import_finds_is_no_change(project, monkeypatch):
+    # A new process has looked for plugins in `src` before its command begins.
+    monkeypatch.setattr("importlib.invalidate_caches", lambda: None)
     ask(project, "plan")
     project.write("src/notes.txt", "")
     assert ask(project, "plan")[1]

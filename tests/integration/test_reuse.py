@@ -15,6 +15,8 @@ from tests.support.nodes import gives
 from tests.support.project import opened, parts, text, tree
 from tests.support.team import Team, choose, publish
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 PARAMETERS = "conf/base/parameters.yml"
 

@@ -14,6 +14,8 @@ from tests.support.nodes import yields
 from tests.support.notebooks import OPENING, notebook, set_steps
 from tests.support.project import opened, parts, text, tree
 
+pytestmark = pytest.mark.slow
+
 FRAME = pd.DataFrame({"name": ["é", "b"], "n": [1, 2]})
 RAW = "data/fr/step_raw"
 
