@@ -1,4 +1,4 @@
-"""The doctor only reads a bucket."""
+"""The doctor only reads a bucket, unless it is asked to try a write."""
 
 from tests.integration.test_doctor import about, doctor, names, problems
 from tests.support.project import text
@@ -24,6 +24,23 @@ def test_it_asks_a_bucket_and_goes_on_if_that_refuses(
     assert problems(found) == []
     assert bucket in about(found, "store", "unknown")[0]["text"]
     assert not about(found, "store", "ok")
+
+    name = bucket.removeprefix("s3://")
+    before = s3_server.objects(bucket, branches=True)
+    found = doctor(project, "--try-write")
+    assert len(about(found, "store", "ok")) == 2
+    assert not about(found, "store", "unknown")
+    assert s3_server.objects(bucket, branches=True) == before
+
+    def closing(folder):
+        return lambda method, target: method == "PUT" and f"{name}/x/{folder}" in target
+
+    monkeypatch.setattr(s3_server, "denies", closing("_lineage"))
+    found = doctor(project, "--try-write")
+    assert problems(found) == []
+    assert "only on a branch" in about(found, "store")[0]["text"]
+    monkeypatch.setattr(s3_server, "denies", closing("_branches"))
+    assert problems(doctor(project, "--try-write")) == ["store"]
 
     monkeypatch.setattr(s3_server, "denies", lambda method, target: True)
     found = doctor(project)
