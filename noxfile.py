@@ -27,6 +27,9 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 ROOT = Path(__file__).resolve().parent
 SOURCE = ["template/vendor/kedro_steelcap", "hooks", "tools", "dev.py", "noxfile.py"]
 CORE_TESTS = ["tests/unit", "tests/integration"]
+# Another environment's hard link to a file counts as a change to it, and voids the
+# answers that a test expects Steelcap to remember.
+OWN_FILES = "--link-mode=copy"
 
 # `tests` has the newest Kedro, so a newer Python needs only what reads code, starts
 # processes or uses DuckDB, which `tests` holds back for ibis.
@@ -101,7 +104,7 @@ def types(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after `--` go to pytest."""
-    install_dev(session, "--group=stores", "--group=browser")
+    install_dev(session, "--group=stores", "--group=browser", OWN_FILES)
     run_pytest(session, *CORE_TESTS, "tests/stores", "tests/browser", "tests/template")
 
 
@@ -109,7 +112,7 @@ def tests(session: nox.Session) -> None:
 @nox.parametrize(("python", "kedro", "chosen"), VERSIONS)
 def versions(session: nox.Session, kedro: str, chosen: str) -> None:
     """Test the tooling on the oldest and the newest Kedro and Python."""
-    install_dev(session, kedro, "--upgrade-package=kedro")
+    install_dev(session, kedro, "--upgrade-package=kedro", OWN_FILES)
     session.run("kedro", "--version")
     run_pytest(session, *CORE_TESTS, only=("-m", "not slow", "-k", chosen))
 
