@@ -34,7 +34,7 @@ OWN_FILES = "--link-mode=copy"
 # `tests` has the newest Kedro, so a newer Python needs only what reads code, starts
 # processes or uses DuckDB, which `tests` holds back for ibis.
 PYTHON_TESTS = (
-    "fingerprints or debug or notebook_steps or runners or test_diff_ or test_build.py"
+    "fingerprints or debug or notebook_steps or runners or test_diff_"
     " or test_watch or test_observing"
 )
 

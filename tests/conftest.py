@@ -20,6 +20,9 @@ os.environ.update(
     # A test may change a project within a tick of the clock, or behind its files.
     STEELCAP_QUICK="0",
     MPLBACKEND="Agg",
+    # Each process would start threads that spin, beside the other tests.
+    OMP_NUM_THREADS="1",
+    OPENBLAS_NUM_THREADS="1",
     GIT_CONFIG_GLOBAL=os.devnull,
     GIT_AUTHOR_NAME="Test",
     GIT_AUTHOR_EMAIL="test@example.com",

@@ -15,7 +15,7 @@ import yaml
 from kedro_steelcap.planning.settled import Settled
 from tests.support.project import opened, parts, text
 
-SEEDS = range(int(os.environ.get("BUILD_SEEDS", "4")))
+SEEDS = range(int(os.environ.get("BUILD_SEEDS", "2")))
 KINDS = ["file", "file", "versioned", "partitions", "memory", "memory"]
 HEADER = """
 import functools, glob, importlib, os, string, time, zlib

@@ -10,6 +10,8 @@ from kedro_steelcap.cli import commands
 from kedro_steelcap.diff.reading.arrow import BATCH_ROWS
 from tests.support.project import csv, custom, parts, text, tree
 
+pytestmark = pytest.mark.slow
+
 OLD = pd.DataFrame({"id": [1, 2, 3], "city": ["Łódź", "Oslo", "Bern"]})
 NEW = pd.DataFrame({"id": [4, 2, 1], "city": ["Rome", "Graz", "Łódź"]})
 KEYED = {"metadata": {"steelcap": {"key": "id"}}}

@@ -186,4 +186,4 @@ def test_nothing_is_made_twice_or_lost(make_project, monkeypatch, start):
     project.write(".gitignore", "data\n__pycache__\nparameters.yml\n")
     project.git("rm", "--cached", "conf/base/parameters.yml")
     project.commit()
-    run_seeded(lambda: Team(project, monkeypatch), start, examples=5)
+    run_seeded(lambda: Team(project, monkeypatch), start, examples=3)

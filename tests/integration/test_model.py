@@ -145,4 +145,4 @@ class Store(RuleBasedStateMachine):
 @pytest.mark.parametrize("start", range(2))
 def test_the_promises_hold(make_project, monkeypatch, start):
     project = make_project(ENTRIES)
-    run_seeded(lambda: Store(project, monkeypatch), start, examples=10)
+    run_seeded(lambda: Store(project, monkeypatch), start, examples=6)

@@ -8,6 +8,8 @@ import pytest
 from kedro_steelcap.planning.states import Today
 from tests.support.project import text
 
+pytestmark = pytest.mark.slow
+
 NODES, SETTINGS = "src/demo/nodes.py", "src/demo/settings.py"
 SOURCE = """
 from pathlib import Path

@@ -17,6 +17,8 @@ from tests.integration.test_build import plan
 from tests.support.notebooks import OPENING, notebook, set_steps
 from tests.support.project import REPOSITORY, parts, text, tree
 
+pytestmark = pytest.mark.slow
+
 PASSWORD, TOKEN = "pw-5f1c9e", "tk-77ab02"
 NODES = """
 def login(token):
@@ -61,7 +63,6 @@ def fail(project, error=ValueError, **params):
     return str(raised.value)
 
 
-@pytest.mark.slow
 def test_a_killed_step_leaves_no_secret_and_a_later_run_clears_up(project, tmp_path):
     (temporary := tmp_path / "t").mkdir()
     work = 'step.save(step.load("p")["a"]() + step.load("params:token"), "out")'

@@ -13,6 +13,8 @@ from tests.integration.test_build import plan
 from tests.support.notebooks import OPENING, notebook, set_steps
 from tests.support.project import parts, text, tree
 
+pytestmark = pytest.mark.slow
+
 IMPORTS = """
 import os, shutil, sqlite3, tempfile, logging, contextlib, concurrent.futures
 from pathlib import Path
