@@ -9,6 +9,7 @@ from kedro.framework.project import configure_project
 from kedro.framework.session import KedroSession
 from kedro.pipeline import node
 
+from kedro_steelcap.doctor.examination import examine
 from kedro_steelcap.errors import RefusedError
 from tests.support.nodes import gives, shout
 from tests.support.project import text
@@ -38,6 +39,9 @@ def test_git_does_not_say_which_branch_a_wheel_is_of(project, monkeypatch, folde
 
     with pytest.raises(RefusedError, match=r"(?s)installed in .*STEELCAP_BRANCH"):
         save()
+    monkeypatch.chdir(project.path)
+    [told] = (each for each in examine(None, {}, False) if each.topic == "branch")
+    assert "installed in" in told.text
     monkeypatch.setenv("STEELCAP_BRANCH", "dev")
     save()
     assert project.read("data/a.txt") == "trunk"
