@@ -3,12 +3,13 @@
 import re
 import threading
 
+import pandas as pd
 import pytest
 
 from kedro_steelcap.progress import Progress
 from kedro_steelcap.store.files.addresses import locate
 from kedro_steelcap.store.files.overlap import together
-from tests.support.project import opened, parts, text
+from tests.support.project import csv, opened, parts, text
 from tests.support.s3 import S3Server
 
 NAMES = ["a", "b", "c"]
@@ -127,6 +128,33 @@ def test_datasets_that_need_no_other_are_changed_together(project, server):
         project.cli(*command.split(), "--yes")
         assert met, command
         assert loaded(project) == then
+
+
+def test_small_datasets_are_compared_together(server, make_project):
+    bucket, access = server.new_bucket(), {"credentials": "s3"}
+    project = make_project(
+        {name: csv(f"{bucket}/in/{name}.csv", **access) for name in "abcd"},
+        f"store={bucket!r}",
+        credentials={"s3": server.credentials},
+    )
+    project.commit()
+    for branch, rows in ("main", [9] * 4), ("other", [1, 2]), ("dev", [3, 2, 5]):
+        project.switch(branch)
+        catalog = project.catalog()
+        for name, amount in zip("abcd", rows, strict=False):
+            catalog.save(name, pd.DataFrame({"x": range(amount)}))
+
+    def sizes(*options):
+        report = project.cli("branch", "diff", "--json", *options)
+        return [
+            (each["name"], [(t["old_rows"], t["new_rows"]) for t in each["tables"]])
+            for each in report["datasets"]
+        ]
+
+    met = meeting(server, r"GET /\w+/in/[abc]\.csv\?$", 3)
+    assert sizes() == [("a", [(9, 3)]), ("b", [(9, 2)]), ("c", [(9, 5)])]
+    assert met
+    assert sizes("--against=other") == [("a", [(1, 3)]), ("b", []), ("c", [(9, 5)])]
 
 
 def test_what_cannot_be_kept_stops_a_whole_restore(project, server):
