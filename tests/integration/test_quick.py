@@ -125,6 +125,16 @@ def test_in_doubt_it_takes_the_full_way(project, doubt):
     assert not is_quick(project)
 
 
+def test_an_edit_brings_a_doubt_about_a_module_that_is_unchanged(project):
+    project.write("src/demo/dice.py", "import os\ndef roll(): return os.urandom(1)")
+    append(project, NODES, "\nfrom demo import dice\n")
+    ask(project, "build")
+    assert is_quick(project)
+    append(project, NODES, "dice.roll()\n")
+    ask(project, "build")
+    assert not is_quick(project)
+
+
 def test_a_resolver_may_be_a_native_function(project):
     resolver = DOUBTS["a resolver reads the clock"][1]
     append(
