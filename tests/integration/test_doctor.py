@@ -10,6 +10,7 @@ from kedro.framework.project import settings
 from kedro_steelcap.cli import commands
 from kedro_steelcap.errors import RefusedError
 from kedro_steelcap.quick.chance import Loading
+from kedro_steelcap.quick.memory import Memory
 from tests.support.project import csv, custom, parts, text
 from tests.support.team import choose
 
@@ -115,7 +116,8 @@ def test_the_snippet_keeps_the_projects_hooks_and_names_its_trunk(start, own):
     kinds = [type(hook).__name__ for hook in settings.HOOKS]
     assert kinds == ["Own"] * bool(own) + ["Steelcap"]
     assert project.cli("branch", "status", "--json")["is_trunk"]
-    loading = Loading({"demo.settings": str(file)}, ["demo.settings"])
+    files = {"demo.settings": str(file)}
+    loading = Loading(files, files, Memory(project.path))
     assert not loading.may_look_around([str(file)])
     assert not loading.may_vary("")
 
@@ -214,6 +216,30 @@ def test_it_foretells_the_plan_and_the_promotion(start):
     assert names(before, "promotion") == left.keys() - {"b", "c"} == {"log", "own"}
     for line in about(before, "promotion"):
         assert left[line["names"][0]] in line["text"]
+
+
+def test_a_node_whose_input_a_hook_replaces_runs_in_every_build(start):
+    project = start(step("same", "a", "b"))
+    project.write(
+        SETTINGS,
+        project.read(SETTINGS) + "\nfrom kedro.framework.hooks import hook_impl\n"
+        "class Own:\n"
+        "    @hook_impl\n"
+        "    def before_node_run(self, node):\n"
+        "        return {'a': 'other'} if node.name == 'make_b' else None\n"
+        "HOOKS += (Own(),)\n",
+    )
+    project.cli("build")
+    [line] = about(doctor(project), "always")
+    assert line["names"] == ["make_b"]
+    assert "another `a` by a hook" in line["text"]
+    assert "another `a` by a hook" in project.cli("plan")
+
+
+def test_it_names_the_data_that_a_shared_store_does_not_share(start, tmp_path):
+    store = (tmp_path / "team").as_posix()
+    project = start(step("same", "a", "b"), f"store={store!r}", b=text(f"{store}/b"))
+    assert names(doctor(project), "store") == {"a"}
 
 
 def test_a_broken_entry_is_one_line_and_the_rest_goes_on(start):

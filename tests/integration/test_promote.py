@@ -59,6 +59,19 @@ def test_after_a_clean_merge_a_build_has_nothing_to_do(project, layout):
     assert len(list(project.data.glob("m.pkl/*/m.pkl"))) == 2
 
 
+def test_a_promoted_result_goes_stale_as_any_of_the_trunks_does(project):
+    project.switch("dev")
+    project.edit("src/demo/nodes.py", "value.strip()", "value.upper()")
+    build(project)
+    leave(project)
+    promote(project)
+    project.write("data/raw.txt", "newer")
+    build(project, "--to-outputs", "table")
+    said = project.cli("plan")
+    assert "`table` changed on main" in said
+    assert "does not have" not in said
+
+
 def test_promoting_again_changes_nothing(project):
     tune(project)
     promote(project)

@@ -4,13 +4,17 @@ import pytest
 
 from kedro_steelcap.quick.chance import Loading
 from kedro_steelcap.quick.evidence import Evidence
+from kedro_steelcap.quick.memory import Memory
 
 
 def loading(folder, settings, helpers=""):
     files = {"demo.settings": folder / "settings.py", "shared": folder / "shared.py"}
     for file, source in zip(files.values(), (settings, helpers), strict=True):
         file.write_text(source)
-    return Loading({name: str(f) for name, f in files.items()}, ["demo.settings"])
+    named = {name: str(file) for name, file in files.items()}
+    Loading(named, ["demo.settings"], Memory(folder))
+    # So that each case is also kept and recalled.
+    return Loading(named, ["demo.settings"], Memory(folder))
 
 
 @pytest.mark.parametrize(

@@ -177,7 +177,7 @@ def test_env_chooses_the_catalog_and_the_store(make_project, tmp_path):
 def test_commands_need_the_hook(make_project):
     project = make_project()
     project.write("src/demo/settings.py", "")
-    assert "Check HOOKS" in project.cli("branch", "status", fails=True)
+    assert "end settings.py with" in project.cli("branch", "status", fails=True)
 
 
 def test_a_catalog_that_needs_runtime_parameters(make_project):
