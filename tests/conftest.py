@@ -1,8 +1,10 @@
 import gc
+import logging
 import os
 import re
 import sys
 from importlib.metadata import Distribution
+from importlib.util import find_spec
 
 import pytest
 
@@ -46,6 +48,24 @@ def _read_entry_points_once():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Distribution, "entry_points", property(entry_points))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _print_kedros_notes_plainly():
+    """Rich would take a tenth of the tests' time to lay them out. Ours go its way."""
+    if not find_spec("kedro"):
+        yield
+        return
+    from kedro.logging import RichHandler
+
+    def emit(handler, record, lay_out=RichHandler.emit):
+        if record.levelno > logging.INFO or "steelcap" in record.name:
+            return lay_out(handler, record)
+        print(record.getMessage(), file=handler.console.file)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(RichHandler, "emit", emit)
         yield
 
 
