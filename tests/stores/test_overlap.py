@@ -3,13 +3,12 @@
 import re
 import threading
 
-import pandas as pd
 import pytest
 
 from kedro_steelcap.progress import Progress
 from kedro_steelcap.store.files.addresses import locate
 from kedro_steelcap.store.files.overlap import together
-from tests.support.project import csv, opened, parts, text
+from tests.support.project import opened, parts, text
 from tests.support.s3 import S3Server
 
 NAMES = ["a", "b", "c"]
@@ -131,9 +130,10 @@ def test_datasets_that_need_no_other_are_changed_together(project, server):
 
 
 def test_small_datasets_are_compared_together(server, make_project):
-    bucket, access = server.new_bucket(), {"credentials": "s3"}
+    bucket = server.new_bucket()
+    document = {"type": "json.JSONDataset", "credentials": "s3"}
     project = make_project(
-        {name: csv(f"{bucket}/in/{name}.csv", **access) for name in "abcd"},
+        {name: document | {"filepath": f"{bucket}/in/{name}.json"} for name in "abcd"},
         f"store={bucket!r}",
         credentials={"s3": server.credentials},
     )
@@ -142,16 +142,16 @@ def test_small_datasets_are_compared_together(server, make_project):
         project.switch(branch)
         catalog = project.catalog()
         for name, amount in zip("abcd", rows, strict=False):
-            catalog.save(name, pd.DataFrame({"x": range(amount)}))
+            catalog.save(name, {"rows": amount})
 
     def sizes(*options):
         report = project.cli("branch", "diff", "--json", *options)
         return [
-            (each["name"], [(t["old_rows"], t["new_rows"]) for t in each["tables"]])
+            (each["name"], [(m["old"], m["new"]) for m in each["metrics"]])
             for each in report["datasets"]
         ]
 
-    met = meeting(server, r"GET /\w+/in/[abc]\.csv\?$", 3)
+    met = meeting(server, r"GET /\w+/in/[abc]\.json\?$", 3)
     assert sizes() == [("a", [(9, 3)]), ("b", [(9, 2)]), ("c", [(9, 5)])]
     assert met
     assert sizes("--against=other") == [("a", [(1, 3)]), ("b", []), ("c", [(9, 5)])]

@@ -83,3 +83,11 @@ def test_what_settings_do_unwatched(tmp_path, source, helpers):
 def test_no_stored_question_has_git_write(tmp_path, words):
     assert not Evidence({}, {(str(tmp_path), *words.split()): None}).holds(tmp_path)
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_each_class_of_a_name_counts(tmp_path, order):
+    bodies = ["pass", "def __init__(self): open('x')"][::order]
+    one, other = (f"class H:\n {body}\n" for body in bodies)
+    found = loading(tmp_path, f"import shared\n{one}HOOKS = [H(), shared.H()]", other)
+    assert found.may_look_around(found.files)
