@@ -233,6 +233,7 @@ def test_a_node_whose_input_a_hook_replaces_runs_in_every_build(start):
     [line] = about(doctor(project), "always")
     assert line["names"] == ["make_b"]
     assert "another `a` by a hook" in line["text"]
+    assert line["fix"].startswith("Make that change in a node")
     assert "another `a` by a hook" in project.cli("plan")
 
 
