@@ -65,7 +65,7 @@ def test_the_report_is_that_of_the_whole_tables(space, monkeypatch, case, key):
     whole = compare.compare_tables(space, *sides, [key])
     monkeypatch.setattr(rests, "_FEWEST_ROWS", 0)
     monkeypatch.setattr(rests, "_FIRST_CELLS", 400)
-    found = rests.find_rests(space, *sides, key, [whole.old_rows, whole.new_rows])
+    found = rests.find_rests(space, *sides, key)
     assert bool(found) == is_set_aside[not key]
     quick = compare.compare_tables(space, *sides, [key])
     assert asdict(quick) == rounded(asdict(whole))
