@@ -333,6 +333,7 @@ def parts_in_a_process(folder, source, python=sys.executable):
     program = (
         "import sys, types; from pathlib import Path\n"
         "bare = types.SimpleNamespace(PACKAGE_NAME='', NodeError=0, one_line=0)\n"
+        "bare.RefusedError = Exception\n"
         "bare.project = sys.modules['kedro.framework'] = bare\n"
         "sys.modules['kedro_steelcap.errors'] = bare\n"
         "sys.modules['kedro_steelcap'] = types.ModuleType('kedro_steelcap')\n"

@@ -1,9 +1,13 @@
 """A project whose split stays in memory, and whose last node only logs."""
 
+import os
+import py_compile
+
 import numpy as np
 import pytest
 
 from kedro_steelcap.debug import failures
+from kedro_steelcap.errors import RefusedError
 from kedro_steelcap.planning.execution import Execution
 from tests.integration.test_build import plan
 from tests.integration.test_promote import leave, promote
@@ -156,6 +160,28 @@ def test_a_value_that_is_not_copied_ties_its_nodes(start):
     project = start(X_train={"type": "MemoryDataset", "copy_mode": "assign"})
     edit_evaluation(project)
     assert build(project) == ALL
+
+
+@pytest.mark.parametrize("before", ["def split", '    note("split")'])
+def test_bytecode_that_outlived_an_edit_is_refused(start, before):
+    project = start(run=False)
+    module = project.write("src/demo/rates.py", "RATE = 0.1\n")
+    indent = before.removesuffix(before.lstrip())
+    project.edit(CODE, before, f"{indent}from demo.rates import RATE\n{before}")
+    project.edit(CODE, 'note("split")', 'note("split"); float(RATE)')
+    cache, then = py_compile.compile(str(module)), module.stat()
+    os.utime(module, ns=(then.st_atime_ns, then.st_mtime_ns))
+    assert build(project) == ALL
+
+    module.write_text("RATE = 0.2\n")
+    os.utime(module, ns=(then.st_atime_ns, then.st_mtime_ns))
+    for command in ("plan", "build"):
+        assert f"Delete {cache}" in project.cli(command, fails=True)
+    with pytest.raises(RefusedError, match=r"older version of .*rates\.py"):
+        project.run_registered()
+
+    os.unlink(cache)
+    assert "split" in build(project)
 
 
 def test_a_node_is_not_spared_by_the_edit_that_unties_it(start):
