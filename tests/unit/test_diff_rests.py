@@ -32,6 +32,22 @@ CASES = {
         True,
     ),
     "late edits": ("SELECT * REPLACE (x + (k > 99)::INT AS x) FROM old", False, False),
+    "half, with noise": (
+        """SELECT * REPLACE (if(k % 2 = 0, x + 9, x * (1 + 2e-16)) AS x,
+        if(k = 7, -1, k) AS k) FROM old WHERE k % 30 != 2""",
+        False,
+        False,
+    ),
+    "half, a key twice": (
+        "SELECT * REPLACE (x + k % 2 AS x, if(k > 197, 3, k) AS k) FROM old",
+        False,
+        False,
+    ),
+    "new texts": (
+        "SELECT * REPLACE (if(text = 't4', 'u' || k % 4, text) AS text) FROM old",
+        True,
+        True,
+    ),
     "names swapped": (
         "SELECT k, x AS fixed, flag, text, fixed AS x FROM old",
         False,
@@ -59,7 +75,8 @@ def rounded(value):
 @pytest.mark.parametrize("case", CASES)
 def test_the_report_is_that_of_the_whole_tables(space, monkeypatch, case, key):
     query, *is_set_aside = CASES[case]
-    monkeypatch.setattr(space, "settings", Settings(rows=3 * (case == "shifted")))
+    shows_rows = case in ("shifted", "half, with noise")
+    monkeypatch.setattr(space, "settings", Settings(rows=3 * shows_rows))
     with space.in_order():
         sides = [Sheet.of(space, name) for name in ("old", space.keep(query))]
     whole = compare.compare_tables(space, *sides, [key])
@@ -75,8 +92,15 @@ def test_the_report_is_that_of_the_whole_tables(space, monkeypatch, case, key):
 def test_distinct_values_are_counted_a_share_at_a_time(space, monkeypatch, has_numpy):
     monkeypatch.setattr(distinct, "find_spec", lambda _: has_numpy)
     monkeypatch.setattr(distinct, "_HASHES_A_MB", 0.05)
-    assert distinct.count_hashes(space, "old", ["k % 70"], 200) == 70
-    assert distinct.count_hashes(space, "old WHERE k < 0", ["k"], 200) == 0
+    query = "(SELECT nullif(k % 70, 3)::VARCHAR AS t FROM range({}, {}) AS r(k))"
+    for old, new, gone, come, expected in (
+        ((0, 200), (150, 210), (0, 150), (200, 210), [69, 60]),
+        ((0, 40), (5, 72), (0, 5), (40, 72), [39, 67]),
+        ((0, 0), (0, 9), (0, 0), (0, 9), [0, 8]),
+    ):
+        tables = [Sheet.of(space, query.format(*r)) for r in (old, new, gone, come)]
+        for known in (None, tables[2:]):
+            assert distinct.count_distinct(space, tables[:2], known, "t") == expected
 
 
 def test_the_quick_tests_of_a_text_agree_with_the_full_ones(space):
