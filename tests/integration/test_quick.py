@@ -1,6 +1,6 @@
 """An answer is given again only while all that went into it holds."""
 
-import os
+import compileall
 import subprocess
 import sys
 import time
@@ -8,7 +8,6 @@ import time
 import pytest
 
 from tests.integration.test_build import build, project  # noqa: F401
-from tests.support.project import REPOSITORY
 
 # ruff: noqa: F811
 NODES, SETTINGS = "src/demo/nodes.py", "src/demo/settings.py"
@@ -42,6 +41,12 @@ def append(project, name, text):
 def test_a_report_is_the_same_from_memory(project, command):
     first = ask(project, *command.split())[0]
     assert ask(project, *command.split()) == (first, True)
+
+
+def test_new_bytecode_is_no_change(project):
+    assert is_quick(project)
+    assert compileall.compile_dir(project.path / "src", force=True, quiet=1)
+    assert ask(project, "build")[1]
 
 
 def test_the_build_after_a_build_is_quick(project):
@@ -229,7 +234,6 @@ def test_the_program_answers_with_no_kedro_or_else_hands_over(project):
         done = subprocess.run(
             [*command, *arguments],
             cwd=project.path,
-            env={**os.environ, "PYTHONPATH": str(REPOSITORY)},
             capture_output=True,
             text=True,
             check=True,
