@@ -328,8 +328,8 @@ class TestInAKernel:
             # The error is raised in a library, and the debugger starts in the node.
             [offer] = run("%debug_node parse --pdb")["payload"]
             assert run(offer["text"])["ename"] == "JSONDecodeError"
-        assert "(False, 2)" in "".join(printed)
-        assert "'raw'\n" in printed
+        # The kernel sends what is printed in pieces of any size.
+        assert {"(False, 2)", "'raw'"} <= set("".join(printed).splitlines())
 
     def test_kedro_debug_writes_a_notebook_that_runs(self, project):
         error = fail(project, "check_node", params={"options": {"limit": 7}})

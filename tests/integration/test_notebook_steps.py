@@ -116,7 +116,8 @@ def test_a_failure_names_its_cell_saves_nothing_and_keeps_the_executed_copy(proj
     assert message.startswith("greet.ipynb failed in cell 4: ZeroDivisionError")
     assert "----> 1 1 / 0" in message
     executed = json.loads(project.read(".steelcap/notebooks/greet.ipynb"))
-    assert executed["cells"][1]["outputs"][0]["text"] == ["hello\n"]
+    pieces = (output["text"] for output in executed["cells"][1]["outputs"])
+    assert "".join(map("".join, pieces)) == "hello\n"
     assert ".steelcap" not in project.git("status", "--porcelain")
 
 
