@@ -1,13 +1,17 @@
 """Only the trunk's published code writes a trunk that a team shares."""
 
+import json
+import os
 import shutil
 
 import pytest
 from kedro.pipeline import node
 
+from kedro_steelcap.ci.trunk import update_trunk
 from kedro_steelcap.errors import RefusedError
+from kedro_steelcap.git.remotes import repository_name
 from tests.support.nodes import gives, shout
-from tests.support.project import text, tree
+from tests.support.project import REPOSITORY, text, tree
 from tests.support.team import NODES, choose, publish
 
 pytestmark = pytest.mark.slow
@@ -197,3 +201,149 @@ def test_our_folders_ignore_themselves_in_git(make_project):
     project.switch("dev")
     project.run(gives("dev", "x"))
     assert project.git("status", "--porcelain", "-uall") == "?? results/x.txt"
+
+
+def fork(team, name="fork.git"):
+    path = team.remote.with_name(name)
+    team.ann.git("clone", "--bare", str(team.remote), str(path))
+    return path
+
+
+def refusal(team, project):
+    before = tree(team.store, branches=True)
+    with pytest.raises(RefusedError, match="No node ran") as refused:
+        project.run_registered()
+    assert tree(team.store, branches=True) == before
+    assert "git push" not in str(refused.value)
+    return str(refused.value)
+
+
+@pytest.mark.parametrize(("own", "teams"), [("origin", "upstream"), ("mine", "origin")])
+def test_a_forks_main_is_not_the_trunk(team, own, teams):
+    bob = team.ann.clone(fork(team), team.store.with_name("Bob"), "--origin", own)
+    bob.git("remote", "add", teams, str(team.remote))
+    unpushed(team, bob)
+    refusal(team, bob)
+    bob.git("push")
+    assert f"commits that {teams}/main has not" in refusal(team, bob)
+    bob.git("config", "steelcap.remote", teams)
+    assert f"commits that {teams}/main has not" in refusal(team, bob)
+    go_offline(team)
+    assert f"finds no {teams}/main" in refusal(team, bob)
+
+
+def test_a_stale_mirror_counts_until_the_teams_remote_is_named(team):
+    ann, empty = team.ann, team.remote.with_name("empty.git")
+    ann.git("init", "--bare", str(empty))
+    ann.git("remote", "add", "empty", str(empty))
+    ann.git("remote", "add", "mirror", str(fork(team)))
+    ann.run_registered()
+    publish(ann, "two")
+    assert "git config steelcap.remote" in refusal(team, ann)
+    ann.git("config", "steelcap.remote", "misspelt")
+    assert "misspelt" in refusal(team, ann)
+    ann.git("config", "steelcap.remote", "origin")
+    ann.run_registered()
+    assert ann.load("report") == "RAW+TWO"
+
+
+@pytest.mark.parametrize("job", [{}, {"STEELCAP_BRANCH": "main"}])
+def test_the_records_tell_a_fork_that_is_the_only_remote(team, monkeypatch, job):
+    bob = team.ann.clone(fork(team), team.store.with_name("Bob"))
+    publish(bob, "mine")
+    for name, value in job.items():
+        monkeypatch.setenv(name, value)
+    assert "/remote', which is no remote of this clone" in refusal(team, bob)
+
+
+def test_a_repository_that_has_moved_is_named_once(team):
+    moved = fork(team, "moved.git")
+    team.ann.git("remote", "set-url", "origin", str(moved))
+    refusal(team, team.ann)
+    team.ann.git("config", "steelcap.remote", repository_name(str(moved)))
+    team.ann.run_registered()
+    bob = team.ann.clone(moved, team.store.with_name("Bob"))
+    publish(bob, "two")
+    bob.run_registered()
+    assert bob.load("report") == "RAW+TWO"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://job:secret@git.example/Team/sales.git?token=secret",
+        "git@work-alias:team/sales",
+        "ssh://git@git.example:2222/team/sales.git/",
+        "https://git.example/company/team/_git/sales",
+        r"C:\git\team\sales\.git",
+    ],
+)
+def test_a_repository_has_one_name_however_it_is_reached(url):
+    assert repository_name(url) == "team/sales"
+
+
+@pytest.mark.parametrize("kind", ["variable", "setting", "shallow", "diverged"])
+def test_naming_the_trunk_does_not_let_older_code_replace_results(
+    make_team, monkeypatch, kind
+):
+    team = make_team()
+    bob = team.join("Bob", *["--depth=1"] * (kind == "shallow"))
+    publish(team.ann, "two")
+    team.ann.run_registered()
+    later = team.ann.git("rev-parse", "--short=8", "HEAD")
+    if kind == "diverged":
+        bob.git("fetch")
+        bob.commit()
+    if kind == "setting":
+        bob.set_hook("branch='main'")
+    else:
+        monkeypatch.setenv("STEELCAP_BRANCH", "main")
+    assert f"STEELCAP_ROLLBACK={later}" in refusal(team, bob)
+
+    monkeypatch.setenv("STEELCAP_ROLLBACK", later)
+    bob.run_registered()
+    assert bob.load("report") == "RAW+ONE"
+
+    # Left set, it lets nothing newer be replaced.
+    publish(team.ann, "three")
+    with monkeypatch.context() as scheduled:
+        scheduled.setenv("STEELCAP_BRANCH", "main")
+        team.ann.cli("build", "--params=word=monday")
+    assert "a later commit" in refusal(team, bob)
+    assert bob.load("report") == "RAW+MONDAY"
+
+
+def test_code_with_no_git_cannot_hold_a_commit_made_since_it_came(team, monkeypatch):
+    image = team.join("Image")
+    shutil.rmtree(image.path / ".git")
+    monkeypatch.setenv("STEELCAP_BRANCH", "main")
+    image.run_registered()
+
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2090-01-01T00:00:00Z")
+    publish(team.ann, "two")
+    team.ann.run_registered()
+    assert "a later commit" in refusal(team, image)
+    monkeypatch.setenv("STEELCAP_ROLLBACK", team.ann.git("rev-parse", "HEAD"))
+    image.run_registered()
+    assert image.load("report") == "RAW+ONE"
+
+
+@pytest.mark.parametrize("tracked", [True, False])
+def test_what_kedro_viz_rewrites_is_no_edit(team, monkeypatch, tracked):
+    def run_with_viz(content):
+        for name in ("stats.json", "kedro_pipeline_events.json"):
+            ann.write(f".viz/{name}", content)
+        ann.run_registered()
+
+    ann = team.ann
+    run_with_viz("first")
+    if tracked:
+        publish(ann, "two")
+    run_with_viz("second")
+    record = json.loads((team.store / "_lineage/model.txt.json").read_text())
+    assert record["dirty"] is False
+    monkeypatch.setenv("PYTHONPATH", str(REPOSITORY), prepend=os.pathsep)
+    update_trunk(ann.path)
+
+    choose(ann, "edited")
+    assert "parameters.yml is not committed" in refusal(team, ann)

@@ -219,7 +219,7 @@ def test_by_hand_only_the_remotes_trunk_is_built(team):
     git(team.path, "merge", "--squash", "idea")
     assert f"{CODE} is not committed" in refusal()
     commit(team.path)
-    assert "Pull or push first" in refusal()
+    assert "Pull first" in refusal()
 
     git(team.path, "push", "origin", "main")
     # A step's notebook or a query may lie anywhere in the project.
