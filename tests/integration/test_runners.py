@@ -1,6 +1,9 @@
 import os
+import pickle
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
+import cloudpickle
 import pytest
 from kedro.pipeline import node
 from kedro.runner import ParallelRunner, SequentialRunner, ThreadRunner
@@ -69,6 +72,49 @@ def test_generators_finish_only_at_their_end(make_project, runner):
     assert project.status()["log"] == "missing"
     project.run(yields(["a", "b"], "log"), node(shout, "log", "a"), runner=runner())
     assert project.load("a") == "AB"
+
+
+class PicklingRunner(ThreadRunner):
+    """Gives each node a pickled catalog, as a runner for a cluster does."""
+
+    def __init__(self, dumps):
+        super().__init__()
+        self.dumps = dumps
+
+    def _get_executor(self, max_workers):
+        pool = ThreadPoolExecutor(1)
+        submit = pool.submit
+
+        def send(task):
+            task.catalog = pickle.loads(self.dumps(task.catalog))
+            return submit(task)
+
+        pool.submit = send
+        return pool
+
+
+@pytest.mark.parametrize("kind", ["pickle", "cloudpickle", "forkserver"])
+def test_any_other_way_to_a_worker_keeps_branches_apart(
+    make_project, monkeypatch, kind
+):
+    if kind == "forkserver" and not hasattr(os, "fork"):
+        pytest.skip("this system cannot fork")
+    monkeypatch.setenv("KEDRO_MP_CONTEXT", "forkserver")
+    runner = {
+        "pickle": PicklingRunner(pickle.dumps),
+        "cloudpickle": PicklingRunner(cloudpickle.dumps),
+        "forkserver": ParallelRunner(2),
+    }[kind]
+    project = make_project(ENTRIES | {"in_memory": text("data/stored.txt")})
+    project.write("data/raw.txt", "raw")
+    project.run(*nodes("main"))
+    trunk = tree(project.data)
+
+    project.switch("dev")
+    project.run(*nodes("dev"), runner=runner)
+
+    assert project.load("final.out") == "RAW+DEV+DEV"
+    assert tree(project.data) == trunk
 
 
 def switch_to_main(value):

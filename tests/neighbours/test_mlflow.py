@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -186,3 +187,65 @@ def test_status_is_json_alone_though_mlflow_warns_on_import(project, tracking):
 
     reads = {each["name"]: each["reads"] for each in json.loads(output)["datasets"]}
     assert (reads["plain"], reads["versioned"]) == ("trunk", "branch")
+
+
+MODEL_PIPELINE = """
+from kedro.pipeline import Pipeline, node
+from kedro_mlflow.pipeline import pipeline_ml_factory
+
+def train(raw, words):
+    return raw.upper()
+
+def predict(raw, words, model, dated, logged, end):
+    return " ".join([raw, words, model, dated, logged, end])
+
+def register_pipelines():
+    made = ["model", "dated", "logged"]
+    training = Pipeline([node(train, ["raw", "words"], name) for name in made])
+    inference = Pipeline([node(predict, ["raw", "words", *made, "params:end"], "out")])
+    options = {"signature": None, "pip_requirements": []}
+    model = pipeline_ml_factory(training, inference, "raw", log_model_kwargs=options)
+    return {"__default__": model}
+"""
+PREDICT_WITHOUT_STEELCAP = """
+import sys
+sys.modules["kedro_steelcap"] = None
+import mlflow.pyfunc
+print(mlflow.pyfunc.load_model(sys.argv[1]).unwrap_python_model().predict(None, "new"))
+"""
+
+
+@pytest.mark.parametrize("branch", ["main", "dev"])
+def test_a_logged_model_holds_no_secret_and_predicts_without_steelcap(
+    project, tracking, branch
+):
+    secrets = {"used": {"key": "of-another-entry"}, "unused": {"key": "of-no-entry"}}
+    project.write("conf/local/credentials.yml", yaml.safe_dump(secrets))
+    project.set_catalog(
+        {
+            "raw": text("data/raw.txt", credentials="used"),
+            "words": text("data/words.txt"),
+            "model": text("data/model.txt"),
+            "dated": text("data/dated.txt", versioned=True),
+            "logged": artifact(text("data/logged.txt")),
+        }
+    )
+    project.write("conf/base/parameters.yml", "end: bye")
+    project.write("src/demo/pipeline_registry.py", MODEL_PIPELINE)
+    project.write("data/raw.txt", "fit")
+    project.write("data/words.txt", "words")
+    project.switch(branch)
+
+    project.kedro("run")
+
+    [model] = (file.parent for file in tracking.folder.rglob("MLmodel"))
+    logged = b"".join(tree(model).values())
+    assert b"of-no-entry" not in logged
+    assert b"of-another-entry" not in logged
+    project.data.rename(project.path / "elsewhere")
+    output = subprocess.check_output(
+        [sys.executable, "-c", PREDICT_WITHOUT_STEELCAP, model],
+        cwd=project.path / "src",
+        text=True,
+    )
+    assert output.splitlines()[-1] == "new words FIT FIT FIT bye"

@@ -1,6 +1,7 @@
 import copy
 import logging
 import pickle
+from multiprocessing.reduction import ForkingPickler
 
 import kedro
 import pandas as pd
@@ -150,7 +151,7 @@ def test_datasets_keep_their_type_and_config(make_project):
 
 
 @pytest.mark.parametrize(
-    "clone", [copy.deepcopy, lambda d: pickle.loads(pickle.dumps(d))]
+    "clone", [copy.copy, copy.deepcopy, lambda d: pickle.loads(ForkingPickler.dumps(d))]
 )
 def test_a_cloned_dataset_stays_on_its_branch(make_project, clone):
     project = make_project({"x": text(FILE)})
