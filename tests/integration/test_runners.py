@@ -4,12 +4,13 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
+import joblib
 import pytest
 from kedro.pipeline import node
 from kedro.runner import ParallelRunner, SequentialRunner, ThreadRunner
 
 from tests.support.nodes import gives, join, shout, yields
-from tests.support.project import custom, text, tree
+from tests.support.project import custom, parts, text, tree
 
 ENTRIES = {
     "raw": text("data/raw.txt"),
@@ -144,3 +145,17 @@ def test_a_hook_finds_each_output_at_its_path(make_project, runner):
     project.run(gives(("c", "d"), ["x", "y"]), runner=runner())
     calls = project.read("../calls.log")
     assert (calls[:2], sorted(calls[2:])) == ("ab", ["c", "d"])
+
+
+def read_with_joblib(partitions):
+    loads = [joblib.delayed(load)() for load in partitions.values()]
+    return "+".join(joblib.Parallel(2)(loads))
+
+
+def test_a_node_may_pickle_its_partitions_loaders_for_a_pool(make_project):
+    project = make_project({"p": parts("data/p"), "out": text("data/out.txt")})
+    project.save("p", {"a": "trunk", "b": "trunk"})
+    project.switch("dev")
+    project.save("p", {"b": "dev"})
+    project.run(node(read_with_joblib, "p", "out"))
+    assert project.load("out") == "trunk+dev"

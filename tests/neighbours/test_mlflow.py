@@ -215,9 +215,11 @@ print(mlflow.pyfunc.load_model(sys.argv[1]).unwrap_python_model().predict(None, 
 """
 
 
-@pytest.mark.parametrize("branch", ["main", "dev"])
+@pytest.mark.parametrize(
+    ("branch", "command"), [("main", "run"), ("dev", "run"), ("dev", "build")]
+)
 def test_a_logged_model_holds_no_secret_and_predicts_without_steelcap(
-    project, tracking, branch
+    project, tracking, branch, command
 ):
     secrets = {"used": {"key": "of-another-entry"}, "unused": {"key": "of-no-entry"}}
     project.write("conf/local/credentials.yml", yaml.safe_dump(secrets))
@@ -236,7 +238,7 @@ def test_a_logged_model_holds_no_secret_and_predicts_without_steelcap(
     project.write("data/words.txt", "words")
     project.switch(branch)
 
-    project.kedro("run")
+    project.kedro(command)
 
     [model] = (file.parent for file in tracking.folder.rglob("MLmodel"))
     logged = b"".join(tree(model).values())

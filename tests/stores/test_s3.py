@@ -1,3 +1,4 @@
+import cloudpickle
 import fsspec
 import pandas as pd
 import pytest
@@ -13,6 +14,7 @@ from kedro_steelcap.errors import (
 from tests.support.nodes import gives, join, same, shout, yields
 from tests.support.project import csv, opened, parts, text
 from tests.support.s3 import S3Server
+from tests.unit.test_pickled_datasets import sent
 
 KEYS = {"credentials": "s3"}
 
@@ -257,3 +259,19 @@ class TestRequests:
         counts = [count(project.catalog().save, "a", str(n)) for n in range(13)]
         assert max(counts) <= 13
         assert counts[2] == counts[9]
+
+
+def test_a_pickled_dataset_loads_the_branchs_object_and_saves_none(
+    make_clone, s3_server, bucket
+):
+    project = make_clone("mine")
+    project.save("a", "trunk")
+    project.switch("dev")
+    for word in ("trunk", "dev"):
+        before = s3_server.objects(bucket, branches=True)
+        plain = sent(project.catalog()["a"], cloudpickle.dumps)
+        assert plain.load() == word
+        with pytest.raises(DatasetError, match="was pickled"):
+            plain.save("lost")
+        assert s3_server.objects(bucket, branches=True) == before
+        project.save("a", "dev")
