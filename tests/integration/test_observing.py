@@ -284,3 +284,20 @@ def test_a_cache_that_outlives_its_file_is_not_trusted(built):
     ]
     project.cli("build")
     assert (project.load("middle"), stale(project)) == ("2", {})
+
+
+CHUNKS = """import duckdb
+a, b = duckdb.connect(), duckdb.connect()
+b.execute("CREATE TABLE t (x INT)")
+a.execute("SELECT r.range FROM range(10000) r, read_csv('q.sql', header = false)")
+while len(chunk := a.fetch_df_chunk()):
+    b.from_df(chunk).insert_into("t")
+return str(b.sql("SELECT count(*) FROM t").fetchall()[0][0])"""
+
+
+def test_a_duckdb_node_stores_every_chunk_and_goes_idle(built):
+    project = built(CHUNKS)
+    assert project.load("middle") == "10000"
+    assert stale(project) == {}
+    project.write("q.sql", "2")
+    assert stale(project) == {"first": ["`q.sql` changed"]}

@@ -5,13 +5,14 @@ from __future__ import annotations
 
 import os
 import pickle
+import re
 import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from types import ModuleType
 
@@ -50,10 +51,13 @@ def heard(refusing: str = "") -> Iterator[set[str]]:
         yield events
 
 
-def run(code: str, refusing: str = "") -> set[str]:
+@contextmanager
+def loaded(code: str) -> Iterator[Callable[[], object]]:
     """What stands before a `|` is the top of the module, and runs before the watch."""
     top, _, body = code.rpartition(" | ")
-    for library in {"polars", "pydantic_settings"} & set(top.split()):
+    for library in {"polars", "pydantic_settings", "tables"} & set(
+        re.findall(r"\w+", top)
+    ):
         pytest.importorskip(library)
     module = sys.modules["watched_nodes"] = ModuleType("watched_nodes")
     module.__file__ = os.path.abspath("watched_nodes.py")
@@ -62,11 +66,16 @@ def run(code: str, refusing: str = "") -> set[str]:
     )
     try:
         exec(compile(source, module.__file__, "exec"), vars(module))
-        with heard(refusing) as events:
-            module.node()
+        yield module.node
     finally:
         del sys.modules["watched_nodes"]
         sys.modules.pop("by_name", None)
+        vars(module).clear()
+
+
+def run(code: str, refusing: str = "") -> set[str]:
+    with loaded(code) as node, heard(refusing) as events:
+        node()
     return events
 
 
@@ -191,6 +200,10 @@ LIBRARIES = {
         DUCK,
         "c = duckdb.connect(); c.sql(\"ATTACH 'db' AS a\"); c.sql('DROP TABLE a.t')",
     ): "read db, write db",
+    (
+        DUCK,
+        "c = duckdb.connect(); c.sql(\"ATTACH 'db'; DETACH db\"); c.sql('CREATE TABLE u (x INT)')",
+    ): "read db",
     (SQLITE, "use(lambda c: pd.read_sql('SELECT * FROM t', c))"): "read db",
     (SQLITE, "use(lambda c: c.cursor().execute('DELETE FROM t'))"): "read db, write db",
     (
@@ -434,3 +447,90 @@ CLOCKS = {
 @pytest.mark.parametrize("body", CLOCKS)
 def test_the_clock_is_told_from_a_stopwatch(body: str) -> None:
     assert clock.reads(f"def node(): {body}") == CLOCKS[body]
+
+
+CHUNKS = """import duckdb, pandas as pd
+def copy(a, store):
+ b = duckdb.connect(); b.execute('CREATE TABLE t (x INT)')
+ a.execute('FROM range(10000)')
+ while len(chunk := a.fetch_df_chunk()): store(b, chunk)
+ return b.sql('SELECT count(*) FROM t').fetchall()[0][0]"""
+HDF = "import pandas as pd, tables; pd.DataFrame({'c': ['de', 'fr']}).to_hdf('h', key='k', format='table', data_columns=True)"
+TASKS = """from joblib import Parallel, delayed
+done = []
+class Tasks:
+ def __len__(self): return 3
+ def __iter__(self): return (delayed(done.append)(len(done)) for _ in range(3))"""
+WARNS = "import warnings\ndef warned(f):\n with warnings.catch_warnings(record=True) as w: warnings.simplefilter('always'); f()\n return [(os.path.basename(x.filename), x.lineno - f.__code__.co_firstlineno) for x in w if 'tables' not in x.filename]"
+HERE = [("watched_nodes.py", 0)]
+SAME = {
+    (CHUNKS, "copy(duckdb.connect(), lambda b, c: b.from_df(c).insert_into('t'))"): 10000,
+    (CHUNKS, "copy(duckdb.connect(), lambda b, c: b.append('t', c))"): 10000,
+    (CHUNKS, "copy(duckdb, lambda b, c: b.from_df(c).query('v', 'INSERT INTO t FROM v'))"): 10000,
+    (DUCK, "mine = df; duckdb.connect().execute('FROM mine, df').fetchall()"): [(1, 1)],
+    (DUCK, "f = open('o', 'w'); f.write('x'); duckdb.sql('SELECT 1'); os.stat('o'); del f; Path('o').read_text()"): "x",
+    ("def save():\n f = open('o', 'w'); f.write('x'); os.path.exists('none')", "save(); Path('o').read_text()"): "x",
+    (HDF, "country = 'fr'; list(pd.read_hdf('h', where='c == country').c)"): ["fr"],
+    (HDF, "entry = 'de'; list(pd.read_hdf('h', where='c == entry').c)"): ["de"],
+    (PANDAS, "n = 1; len(df.query('x == @n')), pd.eval('n + 1')"): (1, 2),
+    (POLARS, "mine = t; pl.sql('SELECT x FROM mine').collect().item()"): 1,
+    (SQLITE, "with closing(sqlite3.connect('db')) as c: kinds = repr(type(c)), repr(type(c.cursor()))\n kinds"): ("<class 'sqlite3.Connection'>", "<class 'sqlite3.Cursor'>"),
+    (f"import pytest; {SQLITE}", "with closing(sqlite3.connect('db')) as c, pytest.raises(TypeError) as e: c.execute(None)\n e.type"): TypeError,
+    (TASKS, "Parallel(1)(Tasks()); done"): [0, 1, 2],
+    (WARNS, "warned(lambda: open('a.csv', 'rb', buffering=1).close())"): HERE,
+    (f"{HDF}\n{WARNS}", "warned(lambda: pd.Series([1, 'a']).to_hdf('o', key='k'))"): HERE,
+}  # fmt: skip
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*pickle")
+@pytest.mark.parametrize(("top", "body"), SAME, ids=[b for _, b in SAME])
+def test_a_watch_does_not_change_a_result(top: str, body: str) -> None:
+    steps, last = re.fullmatch(r"(.*(?:; |\n ))?(.*)", body, re.DOTALL).groups("")
+    for watch in nullcontext, heard:
+        Path("db").unlink(missing_ok=True)
+        with loaded(f"{top} | {steps}return {last}") as node, watch():
+            assert node() == SAME[top, body], watch
+
+
+def test_a_traceback_shows_the_nodes_line_once() -> None:
+    with pytest.raises(FileNotFoundError) as raised:
+        run("open('none')")
+    assert [entry.name for entry in raised.traceback].count("node") == 1
+
+
+def test_no_query_is_run_on_a_nodes_connection() -> None:
+    duckdb = pytest.importorskip("duckdb", "1.4")
+    with duckdb.connect("db") as connection:
+        connection.execute("CALL enable_logging('QueryLog', storage = 'memory')")
+        with heard() as events:
+            connection.execute("CREATE TABLE t (x INT)")
+        logged = connection.execute(
+            "SELECT message FROM duckdb_logs WHERE connection_id = current_connection_id()"
+        ).fetchall()
+    assert events == {"write db"}
+    assert [text for (text,) in logged if "duckdb_logs" not in text] == [
+        "CREATE TABLE t (x INT)"
+    ]
+
+
+ATTACH, DROP = "c.sql(\"ATTACH 'db' AS a\")", "c.sql('DROP TABLE t')"
+
+
+@pytest.mark.parametrize(
+    ("top", "body"),
+    [
+        ("c = duckdb.connect('db')", DROP),
+        ("c = duckdb.connect('db')", "c.cursor().append('t', df)"),
+        (f"c = duckdb.connect(); {ATTACH}; c.sql('USE a')", DROP),
+        ("c = duckdb.connect()", f"{ATTACH}; c.sql('USE a'); {DROP}"),
+        ("c = duckdb.connect()", f"c.sql(\"ATTACH 'db'; USE db.main\"); {DROP}"),
+        ("c = duckdb.connect()", f"{ATTACH}; c.sql(\"SET search_path = 'memory.main,A.main'\"); {DROP}"),
+        ("c = duckdb.connect()", f"{ATTACH}; c.sql('USE a'); c.sql(\"ATTACH IF NOT EXISTS 'db' AS a\"); {DROP}"),
+        ("c = duckdb.connect()", f"c.begin(); {ATTACH}; c.sql('DROP TABLE a.t')"),
+    ],
+)  # fmt: skip
+def test_a_write_to_duckdb_is_refused_however_its_file_was_opened(
+    top: str, body: str
+) -> None:
+    with pytest.raises(Refused, match=r"db$"):
+        run(f"{DUCK}; {top} | {body}", refusing="write")
