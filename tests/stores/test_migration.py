@@ -38,7 +38,7 @@ run("dev", node(same, "new", "seen", confirms="new"))
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
-    return Released(tmp_path_factory.mktemp("released"))
+    return Released(tmp_path_factory.mktemp("released"), "0.2.0")
 
 
 def entries_in(root, far, **keys):

@@ -105,8 +105,9 @@ def test_a_change_of_layout_does_not_hide_copies(project):
     project.set_hook("")
     with pytest.raises(RefusedError, match='layout="suffix"'):
         project.load("X_test")
-    project.cli("branch", "clean")
-    assert tree(project.data, branches=True) == {"X_test.pq": b"base"}
+    assert "keep    data/X_test_dev.pq" in project.cli("branch", "clean")
+    assert list(tree(project.data, branches=True)) == ["X_test.pq", "X_test_dev.pq"]
+    assert project.load("X_test") == "base"
 
 
 @pytest.mark.parametrize(
