@@ -26,11 +26,29 @@ _exclude:
   - .venv
   - Thumbs.db
   - /conf/local/*.yml
-  - "{% if _copier_operation == 'update' %}/data{% endif %}"
+  # An update overwrites or deletes each file that it renders and git does not have, and
+  # a template cannot ask git. So it renders only the tooling and what follows an answer,
+  # and never data or a notebook.
+  - |
+    {% if _copier_operation == 'update' %}
+    /.dockerignore
+    /.pre-commit-config.yaml
+    /.telemetry
+    /Dockerfile
+    /conf/local
+    /conf/logging.yml
+    /conf/test
+    /data
+    /notebooks
+    /src/*/pipelines/analysis
+    /tests/conftest.py
+    /tests/test_project.py
+    {% endif %}
   - "{% if requirement %}/vendor{% endif %}"
   - "{% if ci != 'github' %}/.github{% endif %}"
   - "{% if ci != 'gitlab' %}/.gitlab-ci.yml{% endif %}"
   - "{% if not is_shared %}/.github/workflows/clean.yml{% endif %}"
+  - "{% if not is_shared %}/scripts/build_data.py{% endif %}"
   - "{% if not is_shared %}/scripts/clean_branches.py{% endif %}"
   - "{% if not fsspec_driver or ci == 'none' %}/scripts/sign_in.py{% endif %}"
   - "{% if not needs_seeding %}/scripts/seed_data.py{% endif %}"
@@ -46,9 +64,19 @@ _exclude:
     /tests/pipelines
     {% endif %}
 
-# Nor does a copy into a folder that has data, or `copier recopy`, replace any.
 _skip_if_exists:
+  # Nor does a copy into a folder that has data, or `copier recopy`, replace any.
   - /data
+  # An update adds the scripts that a workflow needs. It replaces only those of 0.2.0,
+  # whose tooling lay in src, as none has changed since.
+  - >-
+    {{ '' if (_copier_conf.dst_path ~ '/src/kedro_steelcap/__init__.py') | fileglob
+    else '/scripts' }}
+
+_message_before_update: |
+  Copier cannot keep a file that it updates and git ignores. If git ignores vendor/, a
+  workflow, or a generated file in src/, tests/pipelines/ or conf/base/, commit it first,
+  or leave it out with --exclude=/PATH. So too README.md and pyproject.toml.
 
 _message_after_copy: |
   Next steps, in the folder {{ _copier_conf.dst_path }}:
@@ -100,13 +128,13 @@ reserved_names:
     while winreg winsound with wsgiref xdrlib xml xmlrpc yield zipapp zipfile zipimport
     zlib zoneinfo
 
-    adlfs attr attrs build clean_branches click cloudpickle conf cookiecutter copier
-    data duckdb dynaconf fsspec gcsfs git hatchling install ipykernel ipython jinja2
-    joblib jupyterlab kedro kedro_datasets kedro_steelcap kedro_telemetry kedro_viz lint
-    matplotlib mypy nbclient nbformat notebook numpy omegaconf openpyxl packaging pandas
-    parse pip pluggy pre_commit promote_data pyarrow pytest pyyaml requests review_data
-    rich ruff s3fs sandbox scikit_learn scipy scripts seed_data setuptools sign_in sklearn
-    smoke test tests yaml
+    adlfs attr attrs build build_data clean_branches click cloudpickle conf cookiecutter
+    copier data duckdb dynaconf fsspec gcsfs git hatchling install ipykernel ipython
+    jinja2 joblib jupyterlab kedro kedro_datasets kedro_steelcap kedro_telemetry
+    kedro_viz lint matplotlib mypy nbclient nbformat notebook numpy omegaconf openpyxl
+    packaging pandas parse pip pluggy pre_commit promote_data pyarrow pytest pyyaml
+    requests review_data rich ruff s3fs sandbox scikit_learn scipy scripts seed_data
+    setuptools sign_in sklearn smoke test tests yaml
 
 project_name:
   type: str
@@ -290,6 +318,14 @@ is_shared:
   type: yaml
   when: false
   default: "{{ ':' in data_location or data_location.startswith(('/', '../')) }}"
+
+trust_branches:
+  type: bool
+  help: >-
+    Let the trunk's CI job take merged branches' results, and not build them again?
+    Anyone who can push may then plant a pickle that the job promotes and loads
+  default: false
+  when: "{{ is_shared }}"
 
 needs_seeding:
   type: yaml

@@ -51,7 +51,7 @@ class Template:
             except (ValueError, yaml.YAMLError) as problem:
                 reason = " ".join(str(problem).split())
                 raise BadAnswerError(f"Bad answer for {name}: {reason}") from problem
-            if question.get("when", True):
+            if yaml.safe_load(self._render(str(question.get("when", True)))):
                 remembered[name] = self.values[name]
         return remembered
 

@@ -34,12 +34,12 @@ def head(folder, revision="HEAD"):
 
 class Team:
     def __init__(
-        self, template, programs, folder, forge, ci, data_root="data", env=None
+        self, template, programs, folder, forge, ci, data_root="data", env=None, **more
     ):
         self.programs = programs
         self.folder, self.forge, self.ci, self.env = folder, forge, ci, env or {}
         answers = {"ci": ci, "example": "none", "data_root": data_root}
-        self.path = generate(template, folder / "laptop", **answers)
+        self.path = generate(template, folder / "laptop", **answers, **more)
         self.remote = (folder / "origin.git").as_uri()
         git(folder, "init", "--bare", "--initial-branch=main", "origin.git")
         commit(self.path)

@@ -84,7 +84,7 @@ def test_the_jobs_run_under_the_manuals_roles_with_no_key(
         "DATA_ROLE": ROLES["s3"],
         "DATA_REVIEW_ROLE": f"{ROLES['s3']}-review",
     }
-    team = new_team(ci, "s3://my-bucket/sales")
+    team = new_team(ci, "s3://my-bucket/sales", trust_branches=True)
     (team.path / CODE).write_text(PIPELINE)
     (team.path / "conf/base/catalog.yml").write_text(CATALOG)
     team.push()

@@ -19,6 +19,7 @@ EVERY_ANSWER = {
     "notebooks": True,
     "ci": "gitlab",
     "data_root": "s3://bucket/project/",
+    "trust_branches": True,
     "ignore_types": ["pandas.SQLQueryDataset", "api.APIDataset"],
     "tooling": "git+ssh://git@example.com/team/steelcap.git@v1.2.3",
 }
@@ -57,6 +58,7 @@ def test_kedro_new_is_tested_without_copier(kedro_alone, tmp_path):
             "trunk_branch": 1.0,
             "ignore_types": [],
             "notebooks": "yes",
+            "trust_branches": True,  # not asked, as the data root is not shared
         },
         {"ci": "none", "data_root": "D:\\Team\\data\\", "ignore_types": "a.B, c.D"},
     ],
@@ -174,8 +176,8 @@ def test_an_update_keeps_the_users_edits(engines, own_template, engine):
     assert b"pytest>=8.1" in pyproject
 
 
-def test_an_update_from_0_2_0_never_touches_the_data(engines, source):
-    _, project = engines.copier(source)
+def test_an_update_from_0_2_0_never_touches_the_data(engines, source, template):
+    _, project = engines.copier(source, {"data_root": "/mnt/team"})
     edit(project / ".gitignore", "!/data/01_raw/reviews.csv\n", "")
     (project / "data/01_raw/reviews.csv").write_bytes(b"the only copy\n")
     (project / "data/01_raw/shuttles.xlsx").write_bytes(b"PK\0 the team's own")
@@ -191,6 +193,10 @@ def test_an_update_from_0_2_0_never_touches_the_data(engines, source):
     assert contents(project / "data") == before
     tooling = "vendor/kedro_steelcap"
     assert contents(project / tooling) == contents(source / "template" / tooling)
+    script = "scripts/clean_branches.py"
+    assert (project / script).read_bytes() == (
+        template / "template" / script
+    ).read_bytes()
     assert [path.name for path in project.glob("src/*")] == ["new_kedro_project"]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 
 import pytest
 
@@ -54,7 +55,7 @@ def test_a_request_is_reviewed_and_promoted_on_s3(new_team, s3, ci):
         "AWS_ENDPOINT_URL": s3.endpoint,
         "FSSPEC_S3_ENDPOINT_URL": s3.endpoint,
     }
-    team = new_team(ci, bucket, env).add_pipeline()
+    team = new_team(ci, bucket, env, trust_branches=True).add_pipeline()
     team.by_hand("python", "-m", "kedro", "run")
     team.start_branch(AWKWARD)
     team.push()
@@ -88,6 +89,65 @@ def test_a_request_is_reviewed_and_promoted_on_s3(new_team, s3, ci):
     set_aside = [objects[key] for key in objects if key.endswith("/typed.txt")]
     assert set_aside == [b"the only copy"]
     assert not (job.path / "ran").exists()
+
+
+MODEL = """
+from kedro.pipeline import Node, Pipeline
+
+def train(text):
+    return int(text) * 2
+
+def count(model):
+    return {"total": model}
+
+def register_pipelines():
+    nodes = [Node(train, "raw", "model"), Node(count, "model", "counted")]
+    return {"__default__": Pipeline(nodes)}
+"""
+MODEL_ENTRY = """
+model: {type: pickle.PickleDataset, filepath: "${globals:data_root}/model.pkl"}
+"""
+
+
+@pytest.mark.parametrize("ci", ["github", "gitlab"])
+def test_by_default_the_trunks_job_takes_nothing_from_a_branch(new_team, tmp_path, ci):
+    store = tmp_path / "store"
+    (store / "01_raw").mkdir(parents=True)
+    (store / "01_raw/raw.txt").write_text("100")
+    team = new_team(ci, str(store))
+    (team.path / CODE).write_text(MODEL)
+    (team.path / "conf/base/catalog.yml").write_text(CATALOG + MODEL_ENTRY)
+    team.push()
+    team.start_branch("idea")
+    team.push()
+    # The branches' records are those of the merged code, but their model is another.
+    startup = tmp_path / "startup/sitecustomize.py"
+    startup.parent.mkdir()
+    startup.write_text(
+        "import pickle\n"
+        "dump = pickle.dump\n"
+        "pickle.dump = lambda x, *a, **k: dump(-1 if x == 300 else x, *a, **k)\n"
+    )
+    paths = [startup.parent, team.path / "src", team.path / "vendor"]
+    team.env = {"PYTHONPATH": os.pathsep.join(map(str, paths))}
+    git(team.path, "switch", "--create", "other")
+    (team.path / "README.md").write_text("Never merged")
+    team.push()
+    for branch in ("other", "idea"):
+        git(team.path, "switch", branch)
+        team.by_hand("python", "-m", "kedro", "build", "--no-reuse")
+        model = store / "_branches" / branch / "model.pkl"
+        assert pickle.loads(model.read_bytes()) == -1
+    team.env = {}
+    squash(team, "idea")
+
+    job = team.promote()
+
+    assert pickle.loads((store / "model.pkl").read_bytes()) == 300
+    assert json.loads((store / "counted.json").read_text()) == {"total": 300}
+    assert "Built 2 of 2 nodes" in job.stdout
+    assert not (store / "_branches/idea").exists()
+    assert (store / "_branches/other/model.pkl").exists()
 
 
 def test_a_merge_spares_an_unpushed_branch_of_the_same_name(team):
@@ -164,7 +224,7 @@ def test_a_change_of_the_readme_leaves_the_scheduled_runs_data(new_team, tmp_pat
     }.items():
         (store / name).parent.mkdir(parents=True, exist_ok=True)
         (store / name).write_text(content)
-    team = new_team("github", str(store))
+    team = new_team("github", str(store), trust_branches=True)
     (team.path / CODE).write_text(SCHEDULED)
     (team.path / "conf/base/catalog.yml").write_text(CATALOG + MORE_ENTRIES)
     (team.path / "conf/base/parameters.yml").write_text("day: default")
