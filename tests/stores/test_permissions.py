@@ -101,6 +101,7 @@ def _imported(tmp_path_factory):
             project.run(gives({"a": value}, "p"))
         project.cli("restore", "x", "--yes")
         project.cli("branch", "doctor")
+        project.cli("branch", "migrate")
         project.switch("dev")
         project.cli("build")
         project.cli("branch", "list")
@@ -261,6 +262,14 @@ def test_a_folder_that_is_restricted_later_takes_its_copies_along(disk, branch):
     assert BOB.finds("secret", disk.root)
 
 
+def test_migrate_makes_them_follow_at_once(disk):
+    for branch, value in ("dev", "secret"), ("main", "secret"), ("main", "later"):
+        disk.save(ANN, "x", value, branch)
+    disk.hr.chmod(0o2770)
+    disk.cli(ANN, "branch", "migrate")
+    assert EVE.finds("secret", disk.root) == []
+
+
 @pytest.mark.parametrize("branch", ["main", "dev"])
 def test_in_a_folder_that_only_another_can_close_a_copy_is_its_owners(disk, branch):
     file(disk.hr / "x.txt", "first")
@@ -312,6 +321,7 @@ def test_nor_is_one_whose_private_folder_has_gone(disk):
     disk.save(ANN, "whole", {"private/a": "secret"})
     (disk.root / "whole/private").chmod(0o700)
     disk.save(ANN, "whole", {"b": "open"})
+    disk.cli(ANN, "branch", "migrate")
     disk.cli(ANN, "restore", "whole", "--yes")
     assert disk.load(ANN, "whole") == str({"private/a": "secret"})
     assert BOB.finds("secret", disk.root) == []
