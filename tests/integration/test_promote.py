@@ -456,9 +456,9 @@ def test_a_save_on_the_branch_during_the_copy_leaves_the_trunk_as_it_was(
     project = merged(make_project, {"x": text("data/x.txt")}, gives("0"), gives("1"))
     copy = LocalLocation._copy_to
 
-    def interfere(source, target):
+    def interfere(source, target, *more):
         project.write("data/_branches/dev/x.txt", "experiment")
-        copy(source, target)
+        copy(source, target, *more)
 
     monkeypatch.setattr(LocalLocation, "_copy_to", interfere)
     assert "saved or cleaned just now" in project.cli(
