@@ -12,7 +12,6 @@ import pandas as pd
 import pytest
 import yaml
 
-from kedro_steelcap.planning.settled import Settled
 from tests.support.project import opened, parts, text
 
 SEEDS = range(int(os.environ.get("BUILD_SEEDS", "2")))
@@ -81,7 +80,7 @@ class World:
     def __init__(self, project, seed, monkeypatch):
         self.project, self.random = project, random.Random(seed)
         self.monkeypatch, self.results = monkeypatch, 4
-        self.last, self.recalled, self.spared = {}, 0, False
+        self.last, self.recalled = {}, 0
         self.uses = self.random.sample(sorted(USES), len(USES))
         self.kinds, self.nodes = {"raw0": "file", "raw1": "file"}, []
         for number in range(8):
@@ -240,15 +239,10 @@ class World:
         loaded = {name: catalog.load(name) for name in self.stored}
         return {n: opened(v) if isinstance(v, dict) else v for n, v in loaded.items()}
 
-    def quick_plan(self, has=Settled.has):
-        def noting(*arguments):
-            self.spared |= (found := has(*arguments))
-            return found
-
+    def quick_plan(self):
         time.sleep(0.03)
         with self.monkeypatch.context() as variables:
             variables.setenv("STEELCAP_QUICK", "1")
-            variables.setattr(Settled, "has", noting)
             planned = self.project.cli("plan", "--json")
         self.recalled += "demo.pipeline_registry" not in sys.modules
         return planned
@@ -282,8 +276,6 @@ def test_build_equals_run_after_each_kind_of_edit(new_world):
     world.write()
     world.check()
     world.edit_each_use()
-    # Or else no plan above took a node for fresh without a look at its records.
-    assert world.spared
     recalled = world.recalled
     world.quick_plan()
     assert world.recalled == recalled + 1

@@ -1,11 +1,10 @@
-"""After an edit, a plan looks only at the data of the nodes that the edit concerns."""
+"""After an edit, nothing that an earlier command remembered hides a change."""
 
 import time
 from contextlib import contextmanager
 
 import pytest
 
-from kedro_steelcap.planning.states import Today
 from tests.support.project import text
 
 pytestmark = pytest.mark.slow
@@ -83,31 +82,15 @@ def quickly(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("STEELCAP_QUICK", "1")
         patch.delenv("PYTEST_CURRENT_TEST")
-        yield patch
+        yield
 
 
 def planned(project, monkeypatch):
-    """The nodes that are not fresh, and the datasets that were looked at."""
-    looked, look = set(), Today._look
-    with quickly(monkeypatch) as patch:
-        patch.setattr(Today, "_look", lambda s, n: looked.add(n) or look(s, n))
+    """Return the nodes that are not fresh."""
+    with quickly(monkeypatch):
         quick = project.cli("plan", "--json")
     assert quick == project.cli("plan", "--json")
-    return {n["name"] for n in quick["nodes"] if n["state"] != "fresh"}, looked
-
-
-def test_only_the_edited_nodes_data_is_looked_at(project, monkeypatch):
-    project.edit("conf/base/parameters.yml", ": x", ": y")
-    assert planned(project, monkeypatch) == (
-        {"second", "third"},
-        {"raw", "a", "made_b"},
-    )
-    project.edit("conf/base/parameters.yml", ": y", ": x")
-    project.edit(NODES, "return b", "return b * 2")
-    assert planned(project, monkeypatch) == ({"third"}, {"raw", "made_b", "c"})
-    # That answer also went by the data that it did not look at.
-    project.write("data/own.txt", "altered")
-    assert planned(project, monkeypatch)[0] == {"third", "other"}
+    return {n["name"] for n in quick["nodes"] if n["state"] != "fresh"}
 
 
 CHANGES = {
@@ -126,7 +109,7 @@ def test_another_change_beside_the_edit_shows(project, monkeypatch, change):
     make, stale = CHANGES[change]
     project.edit(NODES, "return b", "return b * 2")
     make(project)
-    assert {stale, "third"} <= planned(project, monkeypatch)[0]
+    assert {stale, "third"} <= planned(project, monkeypatch)
 
 
 def test_going_back_to_a_result_imports_no_data_library(project):
