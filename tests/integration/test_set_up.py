@@ -11,7 +11,7 @@ from kedro.framework.project import pipelines
 
 from kedro_steelcap.catalog.status import state_of
 from kedro_steelcap.code import libraries
-from kedro_steelcap.planning import changes
+from kedro_steelcap.planning import differences
 from kedro_steelcap.planning.specs import specs_of
 from kedro_steelcap.store import content
 from tests.support.project import text, tree
@@ -317,7 +317,8 @@ def test_a_librarys_release_is_named_and_not_the_entry(edited, monkeypatch):
     )
     assert stale(edited.project) == {"a": [f"`pandas` {real('pandas')} → 9"]}
     assert (
-        changes.of_entry("a", "1;x;p=1", "2;y;p=2") == "the catalog entry `a` changed"
+        differences.of_entry("a", "1;x;p=1", "2;y;p=2")
+        == "the catalog entry `a` changed"
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from kedro_steelcap.debug import failures
 from kedro_steelcap.errors import RefusedError
-from kedro_steelcap.planning.execution import Execution
+from kedro_steelcap.planning.wave_execution import Execution
 from tests.integration.test_build import plan
 from tests.integration.test_promote import leave, promote
 from tests.support.project import csv, parts, text, tree
