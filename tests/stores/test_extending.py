@@ -11,7 +11,7 @@ from sqlalchemy.dialects import registry
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from kedro_steelcap.errors import RefusedError
-from kedro_steelcap.store.sql.dialect import DIALECTS
+from kedro_steelcap.store.sql.databases import DIALECTS
 from tests.support.nodes import gives, shout
 from tests.support.project import REPOSITORY, custom, text
 

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from kedro_steelcap.store.sql import fingerprints
+from kedro_steelcap.store.sql import scans
 from kedro_steelcap.store.sql.connections import IbisDatabase, SqlAlchemyDatabase
-from kedro_steelcap.store.sql.dialect import DIALECTS
+from kedro_steelcap.store.sql.databases import DIALECTS
 from kedro_steelcap.store.sql.steady import is_steady
 from tests.stores.test_sql import db, query, rows, table  # noqa: F401
 from tests.support.project import csv
@@ -91,7 +91,7 @@ def test_a_fingerprint_ignores_order_and_nothing_else(kind, request, tmp_path):
     def of(columns, given):
         database.run("DROP TABLE IF EXISTS x", f"CREATE TABLE x ({columns})")
         database.run(f"INSERT INTO x VALUES {given}" if given else "SELECT 1")
-        return fingerprints.Scans(tmp_path).of(database.table((), "x"), None, False)
+        return scans.Scans(tmp_path).of(database.table((), "x"), None, False)
 
     texts, wide = "t TEXT, b TEXT", ", ".join(f"c{n} INTEGER" for n in range(250))
     assert of(texts, "('a', 'b'), ('c', 'd')") == of(texts, "('c', 'd'), ('a', 'b')")
@@ -337,7 +337,7 @@ def test_a_check_stands_in_for_the_scan(make, db, scanned):
 
 @sqlite
 def test_only_what_needs_a_scan_pays_for_one(make, scanned, monkeypatch):
-    monkeypatch.setattr(fingerprints, "SMALL_ROWS", 1)
+    monkeypatch.setattr(scans, "SMALL_ROWS", 1)
     entries = {
         name: query(f"SELECT {name}(n) AS n FROM sales") for name in ("min", "max")
     }
