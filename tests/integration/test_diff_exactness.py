@@ -310,7 +310,7 @@ def test_a_large_file_keeps_its_order_and_its_numbers(make_project):
 
 
 def test_line_breaks_in_cells_outlast_the_ends_of_blocks(make_project, monkeypatch):
-    monkeypatch.setattr("kedro_steelcap.diff.reading.delimited._BLOCK_BYTES", 64)
+    monkeypatch.setattr("kedro_steelcap.diff.reading.csv_files._BLOCK_BYTES", 64)
     header = b'id,"two\r\nlines"\r\n'
     rows = [b'%d,"%s"\r\n' % (n, b"\r\n" * (n % 7) + b"\r") for n in range(100)]
     old = b"".join([header, *rows, b'"100",'])

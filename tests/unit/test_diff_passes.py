@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kedro_steelcap.diff.reading import alike
+from kedro_steelcap.diff.reading import parquet
 from kedro_steelcap.diff.reading.parquet import read_parquet
 from kedro_steelcap.diff.settings import Settings
 from kedro_steelcap.diff.tables import joins
 from kedro_steelcap.diff.tables.compare import compare_tables
-from kedro_steelcap.diff.tables.table import PARTITION, Sheet, Stack
+from kedro_steelcap.diff.tables.table import PARTITION, Stack, Table
 from kedro_steelcap.diff.tables.workspace import workspace
 from kedro_steelcap.progress import Progress
 
@@ -25,7 +25,7 @@ def space():
 
 def table(space, keys):
     rows = f"SELECT unnest({keys}::INTEGER[]) AS k, k * 2 AS x".replace("None", "NULL")
-    return Sheet.of(space, f"({rows})")
+    return Table.of(space, f"({rows})")
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_repeats_that_the_sample_misses_are_still_counted(space, monkeypatch, ol
 
 def test_a_key_that_many_rows_share_is_not_joined(space):
     rows = "(SELECT if(range % 2 = 0, range, -1) AS k FROM range(300000))"
-    side = Sheet.of(space, rows)
+    side = Table.of(space, rows)
     found = compare_tables(space, side, side, [["k"]]).rows
     assert (found.added, found.removed, found.old_duplicates.rows) == (0, 0, 150000)
 
@@ -83,9 +83,9 @@ def test_partitions_read_together_are_as_if_read_one_by_one(space, tmp_path):
         with space.in_order():
             return whole.columns, whole.layout, space.all(f"FROM {whole.source}")
 
-    together = list(alike.read_alike(space, paths, as_pandas=True))
+    together = list(parquet.read_alike(space, paths, as_pandas=True))
     # How many are alike depends on the version of pandas that wrote them.
-    assert (len(together) <= len(paths) - 3) == alike._TELLS_THE_FILE
+    assert (len(together) <= len(paths) - 3) == parquet._TELLS_THE_FILE
     assert stacked(together) == stacked(
         read_parquet(space, path, as_pandas=True).with_text(space, PARTITION, name)
         for name, path in paths.items()

@@ -3,7 +3,7 @@
 import fsspec
 import pytest
 
-from kedro_steelcap.diff.reading.spark import read_spark
+from kedro_steelcap.diff.reading.spark_folders import read_spark
 from kedro_steelcap.diff.settings import Settings
 from kedro_steelcap.diff.tables.compare import compare_tables
 from kedro_steelcap.diff.tables.workspace import workspace

@@ -4,10 +4,10 @@ from dataclasses import asdict
 
 import pytest
 
-from kedro_steelcap.diff.reading import texts
+from kedro_steelcap.diff.reading import text_columns
 from kedro_steelcap.diff.settings import Settings
-from kedro_steelcap.diff.tables import compare, distinct, rests
-from kedro_steelcap.diff.tables.table import Sheet
+from kedro_steelcap.diff.tables import compare, distinct, unmatched_rows
+from kedro_steelcap.diff.tables.table import Table
 from kedro_steelcap.diff.tables.workspace import workspace
 from kedro_steelcap.progress import Progress
 
@@ -78,11 +78,11 @@ def test_the_report_is_that_of_the_whole_tables(space, monkeypatch, case, key):
     shows_rows = case in ("shifted", "half, with noise")
     monkeypatch.setattr(space, "settings", Settings(rows=3 * shows_rows))
     with space.in_order():
-        sides = [Sheet.of(space, name) for name in ("old", space.keep(query))]
+        sides = [Table.of(space, name) for name in ("old", space.keep(query))]
     whole = compare.compare_tables(space, *sides, [key])
-    monkeypatch.setattr(rests, "_FEWEST_ROWS", 0)
-    monkeypatch.setattr(rests, "_FIRST_CELLS", 400)
-    found = rests.find_rests(space, *sides, key)
+    monkeypatch.setattr(unmatched_rows, "_FEWEST_ROWS", 0)
+    monkeypatch.setattr(unmatched_rows, "_FIRST_CELLS", 400)
+    found = unmatched_rows.find_rests(space, *sides, key)
     assert bool(found) == is_set_aside[not key]
     quick = compare.compare_tables(space, *sides, [key])
     assert asdict(quick) == rounded(asdict(whole))
@@ -98,7 +98,7 @@ def test_distinct_values_are_counted_a_share_at_a_time(space, monkeypatch, has_n
         ((0, 40), (5, 72), (0, 5), (40, 72), [39, 67]),
         ((0, 0), (0, 9), (0, 0), (0, 9), [0, 8]),
     ):
-        tables = [Sheet.of(space, query.format(*r)) for r in (old, new, gone, come)]
+        tables = [Table.of(space, query.format(*r)) for r in (old, new, gone, come)]
         for known in (None, tables[2:]):
             assert distinct.count_distinct(space, tables[:2], known, "t") == expected
 
@@ -107,5 +107,7 @@ def test_the_quick_tests_of_a_text_agree_with_the_full_ones(space):
     cells = ["7", "-0", "007", "+1", "1" * 16, "1.5", "01.5", "1.", "-0.0", "1e5", ""]
     cells += [f"{start}{'3' * n}" for start in ("0.", "0.00", "12.") for n in (17, 18)]
     named = {cell: f"'{cell}'" for cell in cells}
-    full = texts._kinds(space, "range(1)", named, {})
-    assert texts._kinds(space, "range(1)", named, dict.fromkeys(cells, ~0)) == full
+    full = text_columns._kinds(space, "range(1)", named, {})
+    assert (
+        text_columns._kinds(space, "range(1)", named, dict.fromkeys(cells, ~0)) == full
+    )
