@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import kedro_steelcap
-from kedro_steelcap.code.fingerprints import Fingerprinter
+from kedro_steelcap.code.fingerprinter import Fingerprinter
 
 HELPERS = """
 RATE = 2
@@ -221,7 +221,7 @@ def test_it_is_the_same_in_every_process(tmp_path):
     write(tmp_path)
     program = (
         "from pathlib import Path; from shop.nodes import NODE; "
-        "from kedro_steelcap.code.fingerprints import Fingerprinter; "
+        "from kedro_steelcap.code.fingerprinter import Fingerprinter; "
         "print(Fingerprinter(Path.cwd()).of(NODE).parts)"
     )
     found = {
@@ -338,7 +338,7 @@ def parts_in_a_process(folder, source, python=sys.executable):
         "sys.modules['kedro_steelcap.errors'] = bare\n"
         "sys.modules['kedro_steelcap'] = types.ModuleType('kedro_steelcap')\n"
         f"sys.modules['kedro_steelcap'].__path__ = {kedro_steelcap.__path__}\n"
-        "from kedro_steelcap.code.fingerprints import Fingerprinter; import made\n"
+        "from kedro_steelcap.code.fingerprinter import Fingerprinter; import made\n"
         "code = Fingerprinter(Path.cwd()).of(made.f); print(code.opaque, code.parts)"
     )
     found = subprocess.check_output([python, "-Bc", program], cwd=folder, text=True)

@@ -9,8 +9,8 @@ from kedro.framework.project import settings
 
 from kedro_steelcap.cli import commands
 from kedro_steelcap.errors import RefusedError
+from kedro_steelcap.quick.answers import AnswerCache
 from kedro_steelcap.quick.chance import Loading
-from kedro_steelcap.quick.memory import Memory
 from tests.support.project import csv, custom, parts, text
 from tests.support.team import choose
 
@@ -117,7 +117,7 @@ def test_the_snippet_keeps_the_projects_hooks_and_names_its_trunk(start, own):
     assert kinds == ["Own"] * bool(own) + ["Steelcap"]
     assert project.cli("branch", "status", "--json")["is_trunk"]
     files = {"demo.settings": str(file)}
-    loading = Loading(files, files, Memory(project.path))
+    loading = Loading(files, files, AnswerCache(project.path))
     assert not loading.may_look_around([str(file)])
     assert not loading.may_vary("")
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from kedro_steelcap.quick.answers import AnswerCache
 from kedro_steelcap.quick.chance import Loading
 from kedro_steelcap.quick.evidence import Evidence
-from kedro_steelcap.quick.memory import Memory
 
 
 def loading(folder, settings, helpers=""):
@@ -12,9 +12,9 @@ def loading(folder, settings, helpers=""):
     for file, source in zip(files.values(), (settings, helpers), strict=True):
         file.write_text(source)
     named = {name: str(file) for name, file in files.items()}
-    Loading(named, ["demo.settings"], Memory(folder))
+    Loading(named, ["demo.settings"], AnswerCache(folder))
     # So that each case is also kept and recalled.
-    return Loading(named, ["demo.settings"], Memory(folder))
+    return Loading(named, ["demo.settings"], AnswerCache(folder))
 
 
 @pytest.mark.parametrize(
