@@ -121,7 +121,7 @@ def test_a_save_that_cannot_be_staged_is_left_out(
         }
     )
     fail(project, "save")
-    monkeypatch.setattr("kedro_steelcap.store.drafts._SEED_BYTES", 0)
+    monkeypatch.setattr("kedro_steelcap.store.commit._SEED_BYTES", 0)
     shell, before = open_shell(project), tree(project.data, branches=True)
     shell.run(shell.cell().replace("return 1", "return 'new'"))
     assert "'out' was not tried" in capsys.readouterr().err

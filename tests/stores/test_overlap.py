@@ -7,7 +7,7 @@ import pytest
 
 from kedro_steelcap.progress import Progress
 from kedro_steelcap.store.files.addresses import locate
-from kedro_steelcap.store.files.overlap import together
+from kedro_steelcap.store.files.overlap import parallel_map
 from tests.support.project import opened, parts, text
 from tests.support.s3 import S3Server
 
@@ -185,5 +185,5 @@ def test_steps_whose_places_meet_keep_their_order(server):
     def at(path):
         return locate(f"s3://box/{path}", {"credentials": server.credentials})
 
-    assert together(act, paths, at) == paths
+    assert parallel_map(act, paths, at, writes=True) == paths
     assert [path for path in done if path != "y"] == ["x/a", "x", "x/b"]

@@ -11,8 +11,7 @@ from kedro_steelcap.planning.plan import plan
 from kedro_steelcap.planning.runner import waves
 from kedro_steelcap.planning.specs import DatasetSpec, NodeSpec, Specs
 from kedro_steelcap.planning.states import UNFINISHED, State
-from kedro_steelcap.store.provenance import Source
-from kedro_steelcap.store.record import Record
+from kedro_steelcap.store.record import Record, Source
 
 MIXED = (
     "it shares data in memory with other nodes, "
