@@ -124,7 +124,7 @@ def test_projects_share_a_required_tooling_but_not_a_bundled_one(template, tmp_p
     assert f"kedro_steelcap: {__version__} " in call("kedro", "info", cwd=paths[0])
 
     # The third brings other code, which takes the place of theirs.
-    bundled = paths[2] / "vendor/kedro_steelcap/__init__.py"
+    bundled = paths[2] / "vendor/kedro_steelcap/version.py"
     edit(bundled, __version__, "9.9.9")
     install = (
         sys.executable,

@@ -12,8 +12,7 @@ from kedro.pipeline import node
 from kedro_steelcap import Steelcap
 from kedro_steelcap.errors import RefusedError
 from kedro_steelcap.git.builds import inspect_build
-from kedro_steelcap.git.checkout import Checkout
-from kedro_steelcap.git.current import Branch, Reach, decide
+from kedro_steelcap.git.current import Branch, Checkout, Reach, decide
 from kedro_steelcap.store.names import slug
 from tests.support.nodes import gives, shout
 from tests.support.project import custom, text, tree
