@@ -68,6 +68,8 @@ def load(tmp_path, file):
             name, book = "a.xlsx", openpyxl.Workbook(write_only=True)
             for title, rows in content.items():
                 sheet = book.create_sheet(title)
+                if title in ("hidden", "veryHidden"):
+                    sheet.sheet_state = title
                 for row in rows:
                     sheet.append(row)
             book.save(tmp_path / name)
@@ -93,6 +95,8 @@ def load(tmp_path, file):
         [[None, *row] for row in ROWS],
         [[str(cell) for cell in row] for row in ROWS],
         {"Data": ROWS, "Notes": [["Read me"]]},
+        {"hidden": [["a", "b", "c", "d"], [1, 2, 3, 4]], "Data": ROWS},
+        {"veryHidden": ROWS[:2], "Data": ROWS},
     ],
 )
 def test_a_file_as_people_save_it_gives_the_clean_table(load, content, caplog):
@@ -123,6 +127,8 @@ def test_a_file_as_people_save_it_gives_the_clean_table(load, content, caplog):
             {"thousands": ".", "decimal": ","},
         ),
         (GERMAN.replace(";", "\t"), "decimal=", {"decimal": ","}),
+        (CLEAN.partition("\n")[2], "header=None", {"names": list(TABLE)}),
+        (ROWS[1:], "header=None", {"names": list(TABLE), "header": None}),
         ([["Report"], [], *ROWS], "skiprows=2", {"skiprows": 2}),
         ([[], *ROWS], "skiprows=1", {"skiprows": 1}),
         ([*ROWS, ["Total", None, 1239.25]], "skipfooter=1", {"skipfooter": 1}),
@@ -134,6 +140,84 @@ def test_a_doubt_names_the_argument_that_settles_it(load, content, advice, argum
     with pytest.raises(SteelcapError, match=advice):
         load(content)
     assert values(load(content, **arguments)) == TABLE
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1,2,3\n4,5,6\n",
+        "ann,30,50000\nbob,25,100\n",
+        "2023,Ulm\n2024,Ems\n",
+        "2024-01-01,Ulm\n2024-01-02,Ems\n",
+        '"1","Ulm"\n"2","Ems"\n',
+        "0.5\n0.25\n",
+    ],
+)
+def test_a_first_row_of_data_is_not_taken_for_names(load, content):
+    with pytest.raises(SteelcapError, match=r"header=None.*header=0"):
+        load(content)
+    assert len(load(content, header=None)) == 2
+    assert len(load(content, header=0)) == 1
+
+
+@pytest.mark.parametrize(
+    ("names", "warns"),
+    [
+        (["land", 2022, 2024], False),
+        (["land", "2024-01-01", "2024-02-01"], False),
+        ([0, 1, 2], True),
+        (["land", 1, 2], True),
+    ],
+)
+def test_the_names_that_pandas_gives_still_load(file, names, warns, caplog):
+    file("a.csv").save(pd.DataFrame([["DE", 5, 2000], ["FR", 7, 9]], columns=names))
+    assert list(file("a.csv").load()) == list(map(str, names))
+    assert ("header=0" in caplog.text) == warns
+
+
+def test_booleans_beside_an_empty_row_of_a_workbook_stay_booleans(load):
+    found = load([["a", "b"], [1, True], [], [2, False]])
+    assert found.b.dtype == bool
+    assert values(found) == {"a": [1, 2], "b": [True, False]}
+
+
+LONG = 2**53 + 1
+RECORDS = [{"id": LONG, "text": f'a":{LONG},'}, {"id": None, "text": "007"}]
+SCHEMA = [
+    {"name": "id", "type": "integer", "extDtype": "Int64"},
+    {"name": "text", "type": "string"},
+]
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments"),
+    [
+        (json.dumps(RECORDS, indent=1), {}),
+        (json.dumps(RECORDS), {"dtype": {"id": "Int64"}}),
+        (json.dumps([RECORDS[0], {"text": "007"}]), {}),
+        ("\n".join(map(json.dumps, RECORDS)), {"lines": True}),
+        (json.dumps(dict(enumerate(RECORDS))), {"orient": "index"}),
+        (
+            json.dumps({"schema": {"fields": SCHEMA}, "data": RECORDS}),
+            {"orient": "table"},
+        ),
+    ],
+)
+def test_a_long_id_beside_a_null_in_json_is_whole(file, tmp_path, content, arguments):
+    (tmp_path / "a.json").write_text(content)
+    found = file("a.json", load_args=arguments).load()
+    assert [int(found.id[0]), pd.isna(found.id[1])] == [LONG, True]
+    assert list(found.text) == [record["text"] for record in RECORDS]
+
+
+def test_json_saves_a_long_id_beside_a_gap(file):
+    ids = pd.Series([LONG, None], dtype="Int64")
+    file("a.json").save(ids.to_frame("id"))
+    assert values(file("a.json").load()) == {"id": [LONG, None]}
+    file("a.json").save(ids)
+    pd.testing.assert_series_equal(
+        file("a.json", load_args={"typ": "series"}).load(), ids
+    )
 
 
 def test_what_can_be_read_in_two_ways_is_not_guessed(load):
