@@ -1,11 +1,14 @@
 """The generated cell against `node.run`, for many ways to write a node."""
 
 import ast
+import functools
 import inspect
+from contextlib import contextmanager
 
 import pytest
-from kedro.framework.project import pipelines
+from kedro.pipeline.node import Node
 
+from kedro_steelcap.debug import variables
 from tests.support.project import Project, tree
 from tests.support.shapes import SHAPES
 from tests.support.shell import Shell
@@ -48,47 +51,54 @@ def opened(tmp_path_factory):
         patch.setenv("IPYTHONDIR", str(tmp_path_factory.mktemp("ipython")))
         project = make_shapes_project(tmp_path_factory.mktemp("project"), patch)
         shell = Shell(project)
+        # No source changes here, and every imported test module would be read anew.
+        patch.setattr(variables, "ModuleState", functools.cache(variables.ModuleState))
         yield project, shell
         shell.close()
 
 
+@contextmanager
+def forgetting(shell):
+    """Afterwards, the shell has none of the names that a cell defined meanwhile."""
+    before = set(shell.names)
+    try:
+        yield shell
+    finally:
+        for name in set(shell.names) - before:
+            del shell.names[name]
+        shell.ipython.compile.reset_compiler_flags()
+
+
 @pytest.fixture
 def shell(opened):
-    """With none of the names that an earlier cell defined."""
-    shell = opened[1]
-    before = dict(shell.names)
-    yield shell
-    for name in set(shell.names) - set(before):
-        del shell.names[name]
-    shell.ipython.compile.reset_compiler_flags()
+    with forgetting(opened[1]) as shell:
+        yield shell
 
 
 def real_result(shell, shape):
-    [node] = pipelines["__default__"].only_nodes(f"{shape}_node").nodes
+    node = Node(*SHAPES[shape], "out")
     catalog = shell.names["catalog"]
     [result] = node.run({name: catalog.load(name) for name in node.inputs}).values()
     return list(result) if inspect.isgenerator(result) else result
 
 
-@pytest.mark.parametrize("option", ["", "--inline", "--pdb"])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_the_cell_gives_the_nodes_result(opened, shell, shape, option):
-    catalog, data = shell.names["catalog"], tree(opened[0].data, branches=True)
-    code = shell.cell(f"{shape}_node {option}")
-
-    assert shell.run(code) == real_result(shell, shape), code
-    assert shell.run(code) == real_result(shell, shape), code
-    assert isinstance(ast.parse(code).body[-1], ast.Expr)
+def test_the_cell_gives_the_nodes_result_in_each_mode(opened, shape):
+    project, shell = opened
+    catalog, data = shell.names["catalog"], tree(project.data, branches=True)
+    for option in ("", "--inline", "--pdb"):
+        with forgetting(shell):
+            code = shell.cell(f"{shape}_node {option}")
+            # The cell runs first, so that it finds no state that the node has left.
+            result, expected = shell.run(code), real_result(shell, shape)
+            assert result == expected, code
+            assert shell.run(code) == expected, code
+            assert isinstance(ast.parse(code).body[-1], ast.Expr)
+            if shape in WITH_HELPER.split() and not option:
+                assert shell.run(code.replace("value + 1", "value + 2")) != expected
+                assert real_result(shell, shape) == expected
     assert shell.names["catalog"] is catalog
-    assert tree(opened[0].data, branches=True) == data
-
-
-@pytest.mark.parametrize("shape", WITH_HELPER.split())
-def test_editing_a_helper_changes_the_result(shell, shape):
-    code = shell.cell(f"{shape}_node")
-    expected = real_result(shell, shape)
-    assert shell.run(code.replace("value + 1", "value + 2")) != expected, code
-    assert real_result(shell, shape) == expected
+    assert tree(project.data, branches=True) == data
 
 
 def test_the_cell_reads_as_it_was_written(shell):

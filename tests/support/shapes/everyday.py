@@ -6,6 +6,7 @@ import functools
 import inspect
 import logging
 import os
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ from .other import total as spread
 LIMIT = 2
 TOKEN = os.environ.get("NO_SUCH_VARIABLE", "-".join(["not", "for", "cells"]))
 SETTINGS = {"token": TOKEN}
+USERS = {TOKEN: "ann"}
+PREFIX = re.compile(TOKEN)
 PROMPT = [
     """
 >>> five
@@ -136,6 +139,21 @@ def range_(column):
     return column.max() - column.min()
 
 
+def in_table(x):
+    return x if x > 2 else TABLE["next"](x + 1)
+
+
+TABLE = {"next": in_table}
+
+
+def takes_our_names(reopened):
+    return reopen(reopened)
+
+
+def reopen(x):
+    return x + LIMIT
+
+
 def query(x):
     return pd.DataFrame({"n": range(5)}).query("@x <= n <= @LIMIT").n.tolist()
 
@@ -145,7 +163,7 @@ def own_logger(name):
 
 
 def secret(x):
-    return len(TOKEN), SETTINGS["token"][:x]
+    return len(TOKEN), SETTINGS["token"][:x], len(USERS), PREFIX.match("n")
 
 
 def chained(x):
@@ -354,6 +372,7 @@ SHAPES = {
     "proxy_in_pipeline": (Proxy(_bump), "a"),
     "reads_signature": (_binding(_binding(_bump)), "a"),
     "library_holder": (lambda x: _remembered(x), "a"),
+    "keyword_order": (functools.partial(lambda **named: [*named], z=1), {"y": "a"}),
     "unbound_library_method": (str.upper, "params:word"),
 }
 SHAPES |= {
@@ -363,5 +382,5 @@ SHAPES |= {
     state_behind_class global_behind_class memoised lazy_model aliases named_columns
     query own_logger secret chained prompts transformer managed handles one_liner
     bare_return continued only_docstring formatted named_tuple
-    proxied delegating""".split()  # noqa: SIM905
+    proxied delegating in_table takes_our_names""".split()  # noqa: SIM905
 }
