@@ -278,6 +278,8 @@ STYLES = {
     "late import": "def f():\n  from . import late\n  return late.g()\n"
     "#late\nraise SystemExit\nfrom .deep.er import *\ndef g(): return h()\n"
     "#deep/er\ndef h(): return K\nK = <<1|2>>",
+    "late formula": "def f(fit):\n  from .late import g\n  return g(fit)\n"
+    "#late\ndef scaled(x): return <<1|2>>\ndef g(fit): return fit('y~scaled(x)')",
     "late package": "def f():\n  import {package}.deep.er\n"
     "  return {package}.deep.er.h()\n"
     "#deep/er\ndef h(): return <<1|2>>",
@@ -353,6 +355,28 @@ def test_classes_that_python_builds_are_the_same_in_each_python(tmp_path, versio
         pytest.skip(f"needs Python {version}")
     here = parts_in_a_process(tmp_path, PORTABLE)
     assert parts_in_a_process(tmp_path, PORTABLE, python) == here
+
+
+def test_set_up_is_the_same_in_every_process(tmp_path):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop/settings.py").write_text(
+        "import random, table\nrandom.seed(table.a + table.b + table.c + table.d)"
+    )
+    (tmp_path / "table.py").write_text("".join(f"if 1: {n} = 1\n" for n in "abcd"))
+    program = (
+        "from kedro_steelcap.code import set_up, sources\n"
+        "found = set_up.SetUp(sources.source_of, 'shop').at_import()\n"
+        "print([reach.parts for _, reach in found])"
+    )
+    found = {
+        subprocess.check_output(
+            [sys.executable, "-c", program],
+            cwd=tmp_path,
+            env={**os.environ, "PYTHONHASHSEED": seed},
+        ).splitlines()[-1]
+        for seed in "123"
+    }
+    assert [b"d = 1" in each for each in found] == [True]
 
 
 def test_clients_and_distributions_are_the_same_in_every_process(tmp_path):

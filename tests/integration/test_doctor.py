@@ -9,8 +9,7 @@ from kedro.framework.project import settings
 
 from kedro_steelcap.cli import commands
 from kedro_steelcap.errors import RefusedError
-from kedro_steelcap.quick.answers import AnswerCache
-from kedro_steelcap.quick.chance import Loading
+from kedro_steelcap.quick.loading import LoadingCheck
 from tests.support.project import csv, custom, parts, text
 from tests.support.team import choose
 
@@ -117,7 +116,7 @@ def test_the_snippet_keeps_the_projects_hooks_and_names_its_trunk(start, own):
     assert kinds == ["Own"] * bool(own) + ["Steelcap"]
     assert project.cli("branch", "status", "--json")["is_trunk"]
     files = {"demo.settings": str(file)}
-    loading = Loading(files, files, AnswerCache(project.path))
+    loading = LoadingCheck(files, files)
     assert not loading.may_look_around([str(file)])
     assert not loading.may_vary("")
 

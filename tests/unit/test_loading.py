@@ -2,9 +2,8 @@
 
 import pytest
 
-from kedro_steelcap.quick.answers import AnswerCache
-from kedro_steelcap.quick.chance import Loading
 from kedro_steelcap.quick.evidence import Evidence
+from kedro_steelcap.quick.loading import LoadingCheck
 
 
 def loading(folder, settings, helpers=""):
@@ -12,9 +11,7 @@ def loading(folder, settings, helpers=""):
     for file, source in zip(files.values(), (settings, helpers), strict=True):
         file.write_text(source)
     named = {name: str(file) for name, file in files.items()}
-    Loading(named, ["demo.settings"], AnswerCache(folder))
-    # So that each case is also kept and recalled.
-    return Loading(named, ["demo.settings"], AnswerCache(folder))
+    return LoadingCheck(named, ["demo.settings"])
 
 
 @pytest.mark.parametrize(
@@ -34,12 +31,18 @@ def loading(folder, settings, helpers=""):
         ("import random\n@register\ndef f(): return random.random()", ""),
         ("import numpy as np\nX = np.random.default_rng().normal()", ""),
         ("import sqlite3\nX = sqlite3.connect('a.db').execute('SELECT 1')", ""),
+        ("try:\n from lib import f\nexcept ImportError:\n from os import f\nf()", ""),
         ("import sys\nX = '--env' in sys.argv", ""),
         ("import os\nX = max(e.stat().st_mtime for e in os.scandir())", ""),
     ],
 )
 def test_what_may_vary(tmp_path, source, helpers):
     assert loading(tmp_path, source, helpers).may_vary("type: demo.settings.Named")
+
+
+def test_a_module_whose_source_cannot_be_read_may_vary(tmp_path):
+    files = {"demo.settings": str(tmp_path / "demo.zip/settings.py")}
+    assert LoadingCheck(files, files).may_vary("")
 
 
 def test_what_only_nodes_do_is_steady(tmp_path):
