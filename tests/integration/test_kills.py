@@ -2,6 +2,7 @@
 
 import pytest
 
+from kedro_steelcap.catalog.status import state_of
 from tests.support.dying import killed_at_each_step, needs_fork
 from tests.support.nodes import gives
 from tests.support.project import opened, parts, text, tree
@@ -66,3 +67,25 @@ def test_readers_get_all_that_is_old_or_all_that_is_new(make_project, branch, na
 
     assert set(seen) == {False, True}
     assert loaded(project, names) == new
+
+
+@pytest.mark.parametrize(
+    ("branch", "name", "hook"),
+    [("main", "file", ""), ("dev", "file", "keep=0"), ("main", "version", "")],
+)
+def test_a_file_and_its_record_count_together(make_project, branch, name, hook):
+    project = make_project(ENTRIES, hook)
+    project.switch(branch)
+    seen = set()
+
+    project.run(gives("old", name, "old"))
+    for _ in killed_at_each_step(lambda: project.run(gives("new", name, "new"))):
+        for _ in "as it was left", "once another run has cleared up":
+            state = state_of(project.catalog(), name)
+            assert not state.altered
+            assert state.record.node == project.load(name)
+            seen.add(state.record.node)
+            project.run(gives("any", "step"))
+        project.run(gives("old", name, "old"))
+
+    assert seen == {"old", "new"}
