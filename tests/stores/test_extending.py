@@ -46,6 +46,42 @@ def test_a_family_for_a_class_whose_path_is_two_arguments(make_project):
     assert project.read("data/shelf/x.txt") == "dev"
 
 
+FOUR_OPERATIONS = """
+from kedro_steelcap import Adapter, Effect
+from kedro_steelcap.store.files.addresses import locate
+from kedro_steelcap.store.saving import Saving
+
+
+class Addresses(Adapter):
+    def attach(self, entry):
+        entry.location = locate(entry.trunk.recipe.get("address"))
+
+    def place(self, entry, to_save=False):
+        return entry.places.of(entry.location)
+
+    def arguments_at(self, entry, data):
+        return {"address": data.url}
+
+    def saving(self, entry, data):
+        return Saving(Effect.REPLACE)
+"""
+
+
+def test_four_operations_isolate_a_new_kind_of_dataset(make_project):
+    project = make_project({"x": custom("Service", address="data/x.txt")})
+    project.write("src/demo/families.py", FOUR_OPERATIONS)
+    project.set_hook(
+        "families={datasets.Service: __import__('demo.families').families.Addresses()}"
+    )
+    project.save("x", "trunk")
+    project.switch("dev")
+    assert project.load("x") == "trunk"
+    project.run(gives("dev", "x"))
+    assert (project.load("x"), project.read("data/x.txt")) == ("dev", "trunk")
+    project.cli("branch", "clean")
+    assert project.load("x") == "trunk"
+
+
 def test_a_family_that_says_nothing_is_refused_on_a_branch(make_project):
     project = make_project(
         {"x": custom("Service", address="x.txt")},

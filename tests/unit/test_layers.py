@@ -78,6 +78,24 @@ def test_the_features_form_no_circle_and_none_imports_the_commands(imports):
     ]
 
 
+def test_no_modules_import_each_other_in_a_circle(trees):
+    """Imports inside functions and for type checking count too."""
+    modules = {
+        ".".join(("kedro_steelcap", *parts)).removesuffix(".__init__"): tree
+        for parts, tree in trees.items()
+    }
+    needs = {name: set() for name in modules}
+    for name, tree in modules.items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                needs[name] |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                inner = (f"{node.module}.{alias.name}" for alias in node.names)
+                needs[name] |= {n if n in modules else node.module for n in inner}
+    assert "kedro_steelcap.hook" in needs["kedro_steelcap"]
+    graphlib.TopologicalSorter(needs).prepare()
+
+
 def test_a_name_means_one_class(trees):
     names = Counter(
         node.name
