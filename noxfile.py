@@ -1,6 +1,7 @@
 """The repository's tasks. `python dev.py` installs nox and runs them."""
 
 import os
+import secrets
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -27,6 +28,10 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 ROOT = Path(__file__).resolve().parent
 SOURCE = ["template/vendor/kedro_steelcap", "hooks", "tools", "dev.py", "noxfile.py"]
 CORE_TESTS = ["tests/unit", "tests/integration"]
+MODEL_TESTS = [
+    f"tests/integration/test_{name}.py"
+    for name in ("model", "history_model", "build_equals_run")
+]
 # Another environment's hard link to a file counts as a change to it, and voids the
 # answers that a test expects Steelcap to remember.
 OWN_FILES = "--link-mode=copy"
@@ -106,6 +111,20 @@ def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after `--` go to pytest."""
     install_dev(session, "--group=stores", "--group=browser", OWN_FILES)
     run_pytest(session, *CORE_TESTS, "tests/stores", "tests/browser", "tests/template")
+
+
+@nox.session
+def models(session: nox.Session) -> None:
+    """Run the model tests on many random histories. MODEL_ROUNDS says how many seeds.
+
+    Each test's id ends in its seed, and MODEL_SEED=SEED MODEL_ROUNDS=1 repeats it.
+    """
+    install_dev(session, OWN_FILES)
+    seed = os.environ.get("MODEL_SEED") or str(secrets.randbelow(10**9))
+    rounds = os.environ.get("MODEL_ROUNDS", "50")
+    session.env.update(MODEL_SEED=seed, MODEL_ROUNDS=rounds)
+    session.log(f"MODEL_SEED={seed} MODEL_ROUNDS={rounds} repeats this run.")
+    run_pytest(session, *MODEL_TESTS)
 
 
 @nox.session

@@ -1,7 +1,6 @@
 """After any history, `kedro build` leaves the data that a full `kedro run` would."""
 
 import contextlib
-import os
 import random
 import re
 import shutil
@@ -12,9 +11,9 @@ import pandas as pd
 import pytest
 import yaml
 
+from tests.support.machines import SEEDS
 from tests.support.project import opened, parts, text
 
-SEEDS = range(int(os.environ.get("BUILD_SEEDS", "2")))
 KINDS = ["file", "file", "versioned", "partitions", "memory", "memory"]
 HEADER = """
 import functools, glob, importlib, os, string, time, zlib

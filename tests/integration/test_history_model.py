@@ -17,7 +17,7 @@ from hypothesis.stateful import (
 
 from tests.integration.test_build import plan
 from tests.support.dying import is_killed, needs_fork
-from tests.support.machines import run_seeded
+from tests.support.machines import SEEDS, run_seeded
 from tests.support.project import opened, parts, text, tree
 from tests.support.team import choose
 
@@ -172,7 +172,7 @@ class Team(RuleBasedStateMachine):
 
 @needs_fork
 @pytest.mark.slow
-@pytest.mark.parametrize("start", range(2))
+@pytest.mark.parametrize("start", SEEDS)
 def test_nothing_is_made_twice_or_lost(make_project, monkeypatch, start):
     project = make_project(ENTRIES, "keep=100")
     project.write("src/demo/nodes.py", CODE)

@@ -13,7 +13,7 @@ from kedro.io import DatasetError
 from kedro.pipeline import node
 
 from kedro_steelcap.errors import UnfinishedError
-from tests.support.machines import run_seeded
+from tests.support.machines import SEEDS, run_seeded
 from tests.support.nodes import gives
 from tests.support.project import custom, opened, parts, tree
 
@@ -142,7 +142,7 @@ class Store(RuleBasedStateMachine):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("start", range(2))
+@pytest.mark.parametrize("start", SEEDS)
 def test_the_promises_hold(make_project, monkeypatch, start):
     project = make_project(ENTRIES)
     run_seeded(lambda: Store(project, monkeypatch), start, examples=6)

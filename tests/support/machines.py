@@ -1,7 +1,13 @@
-"""Running a model-based test the same way each time."""
+"""The model tests run the same way each time, unless they are given a seed."""
+
+import os
 
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
+
+# The nox session `models` sets both. Each seed is a test of its own, with its own id.
+FIRST_SEED = int(os.environ.get("MODEL_SEED", "0"))
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("MODEL_ROUNDS", "2")))
 
 
 def run_seeded(make_machine, start, examples):
