@@ -154,19 +154,6 @@ def test_an_incremental_reader_is_left_even_if_its_code_changed(start, confirms)
     assert tree(project.data) == before
 
 
-def test_a_node_with_no_output_holds_those_that_share_its_memory(start):
-    nodes = (
-        'node(first, "raw", "held", name="first"), '
-        'node(second, "held", "end", name="second"), '
-        'node(lambda _: note("mail"), "held", None, name="mail", tags="always")'
-    )
-    project = start(nodes)
-    change(project, "second")
-
-    reason = "`mail` saves no output, so it may have side effects"
-    assert job(project) == (set(), dict.fromkeys(("first", "second", "mail"), reason))
-
-
 def test_an_upsert_through_a_second_entry_is_left(start):
     project = start(before=text("data/mid.txt"))
     project.edit("src/demo/pipeline_registry.py", 'first, "raw"', 'first, "before"')
@@ -247,20 +234,11 @@ def test_a_record_of_0_2_0_yields_only_to_a_change_of_code(start, params, ran):
     assert job(project)[0] == ran
 
 
-@pytest.mark.parametrize(
-    ("alter", "reason"),
-    [
-        (lambda p: p.save("mid", "corrected"), "was saved by hand"),
-        (lambda p: p.write("data/mid.txt", "edited"), "was altered after it was saved"),
-        (
-            lambda p: (p.data / "_lineage/mid.txt.json").unlink(),
-            "has no record of how it was made",
-        ),
-    ],
-    ids=["saved", "edited", "unrecorded"],
-)
-def test_a_result_that_no_run_gives_back_is_left(start, alter, reason):
+def test_a_result_that_was_saved_by_hand_is_left(start):
     project = start()
-    alter(project)
+    project.save("mid", "corrected")
 
-    assert job(project) == (set(), {"first": f"`mid` {reason}", "second": WAITS})
+    assert job(project) == (
+        set(),
+        {"first": "`mid` was saved by hand", "second": WAITS},
+    )

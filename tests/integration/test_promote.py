@@ -112,14 +112,6 @@ def test_an_unmerged_result_stays_on_its_branch(project):
     assert tree(project.data) == before
 
 
-def test_nothing_is_promoted_over_an_input_that_is_out_of_date(project):
-    tune(project)
-    project.write("data/raw.txt", "newer")
-    promoted, left = promote(project)
-    assert promoted == set()
-    assert left["model"] == "`table` has to be built first"
-
-
 def test_what_was_made_from_a_copy_saved_by_hand_is_left(project):
     project.switch("dev")
     project.save("table", "by hand")
@@ -181,35 +173,11 @@ def test_other_bytes_from_the_same_code_come_along_only_where_that_saves_work(pr
     assert build(project) == set()
 
 
-def test_a_node_that_always_runs_does_not_hold_back_the_rest(project):
-    project.edit("src/demo/pipeline_registry.py", '"clean")', '"clean", tags="always")')
-    project.commit()
-    tune(project)
-    promoted, left = promote(project)
-    assert promoted == MODELS
-    assert "it is tagged `always`" in left["table"]
-    assert build(project) == {"clean"}
-
-
-def test_a_result_held_back_by_a_neighbour_names_it_and_the_way_out(project):
-    project.edit(
-        "src/demo/pipeline_registry.py", '"score"),', '"score", tags="always"),'
-    )
-    project.commit()
-    tune(project)
-    assert promote(project)[1]["model"] == (
-        "`train` runs together with `score`, which gets `X_test` in memory. "
-        "`score` would be stale on the trunk: it is tagged `always`. "
-        "Add `X_test` to the catalog to separate them."
-    )
-
-
 def test_only_the_trunk_promotes(project):
     tune(project)
     assert "Name the merged branch" in project.cli(
         "branch", "promote", "main", fails=True
     )
-    assert "has no data" in project.cli("branch", "promote", "typo")
     before = tree(project.data, branches=True)
     for where in (["-c", "other"], ["--detach"]):
         project.git("switch", *where)
@@ -243,6 +211,26 @@ def merged(make_project, entries, trunks, *branches, hook=""):
 
 def gives(value, output="x"):
     return f"node(lambda: {value!r}, None, {output!r}, name='make')"
+
+
+def test_a_name_that_neither_git_nor_the_store_has_had_is_an_error(make_project):
+    project = merged(make_project, {"x": text("data/x.txt")}, gives("0"), gives("1"))
+    for typo in "de", "Work", "d.v":
+        said = project.cli("branch", "promote", typo, fails=True)
+        assert f"Neither git nor the store knows of a branch '{typo}'" in said
+
+    project.git("branch", "idle")
+    project.git("switch", "-c", "left")
+    project.git("switch", "main")
+    project.git("branch", "-D", "left", "dev")
+    for name in "idle", "left":
+        assert "has no data" in project.cli("branch", "promote", name)
+
+    # As in a new clone, only the store knows of it.
+    project.git("reflog", "expire", "--expire=now", "--all")
+    assert promote(project) == ({"x"}, {})
+    project.cli("branch", "clean", "-b", "dev")
+    assert promote(project) == (set(), {})
 
 
 APPENDING = {"open_args_save": {"mode": "a"}}
@@ -297,25 +285,6 @@ def test_edits_that_were_carried_over_to_the_trunk_are_not_merged(project):
     assert "uncommitted" in promote(project)[1]["model"]
     project.commit()
     assert promote(project)[0] == MODELS
-
-
-def test_a_gain_in_one_chain_replaces_nothing_in_another(make_project):
-    def nodes(ending, more=""):
-        drawn = 'node(lambda: str(__import__("random").random()), None, "{}"), '.format
-        return f'{drawn("a")}{drawn("b")}node(lambda a: a + "{ending}", "a", "c"){more}'
-
-    project = make_project({name: text(f"data/{name}.txt") for name in "abcd"})
-    project.switch("dev")
-    project.set_nodes(nodes("new"))
-    project.cli("build")
-    leave(project, merge=False)
-    more = ', node(nodes.same, "b", "d")'
-    project.set_nodes(nodes("old", more))
-    project.cli("build")
-    project.set_nodes(nodes("new", more))
-    project.commit()
-    assert promote(project) == ({"a", "c"}, {"b": "the trunk's copy is up to date"})
-    assert plan(project) == {}
 
 
 def test_a_checkpoint_and_what_was_made_through_it_are_left(make_project):

@@ -8,9 +8,10 @@ import pytest
 from kedro_steelcap.planning.groups import dependants, groups_of
 from kedro_steelcap.planning.keys import as_source, made_from
 from kedro_steelcap.planning.plan import plan
-from kedro_steelcap.planning.runner import waves
+from kedro_steelcap.planning.runner import BuildPolicy
 from kedro_steelcap.planning.specs import DatasetSpec, NodeSpec, Specs
 from kedro_steelcap.planning.states import UNFINISHED, State
+from kedro_steelcap.planning.walk import walk
 from kedro_steelcap.store.record import Record, Source
 
 MIXED = (
@@ -68,9 +69,7 @@ def recorded(states, name, **fields):
 
 def planned(specs, states, cautious=False):
     verdicts = plan(specs, states.__getitem__, cautious)
-    return {
-        n: ("left" if v.is_left else v.state, v.reasons) for n, v in verdicts.items()
-    }
+    return {n: (v.state, v.reasons) for n, v in verdicts.items()}
 
 
 def at(path):
@@ -186,7 +185,9 @@ def test_a_node_waits_for_files_that_another_entry_writes(path, waits):
 )
 def test_a_build_goes_on_only_if_the_bytes_changed(content, then):
     states = after_a_run(chain())
-    build = waves(chain({"tags": ["always"]}), lambda name: states[name], False)
+    specs = chain({"tags": ["always"]})
+    policy = BuildPolicy(lambda name: states[name], False, lambda group: False)
+    build = walk(specs, groups_of(specs), policy)
     assert [n for decision in next(build).values() for n in decision.run] == ["clean"]
     states = changed(states, "table", content=content)
     assert [n for decision in next(build).values() for n in decision.run] == then
