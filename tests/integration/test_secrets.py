@@ -91,11 +91,11 @@ def test_a_killed_step_leaves_no_secret_and_a_later_run_clears_up(project, tmp_p
 def test_the_exchange_answers_only_with_its_token():
     from kedro_steelcap.steps.exchange import Client, Exchange
 
-    with Exchange({"inputs": {"a": 1}}, {}) as exchange:
-        assert Client(exchange.address).get("inputs", "a") == 1
+    with Exchange({"a": 1}) as exchange:
+        assert Client(exchange.address).call("get", "a") == 1
         stranger = Client(f"{exchange.address.split()[0]} {'0' * 64}")
         with pytest.raises((EOFError, ConnectionError)):
-            stranger.get("inputs", "a")
+            stranger.call("get", "a")
 
 
 def test_the_executed_copy_holds_no_secret_that_the_notebook_showed(project):
