@@ -210,6 +210,11 @@ def test_a_long_id_beside_a_null_in_json_is_whole(file, tmp_path, content, argum
     assert list(found.text) == [record["text"] for record in RECORDS]
 
 
+def test_text_among_long_ids_in_json_stays_text(file, tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps({"id": [LONG, None, "007"]}))
+    assert values(file("a.json").load()) == {"id": [LONG, None, "007"]}
+
+
 def test_json_saves_a_long_id_beside_a_gap(file):
     ids = pd.Series([LONG, None], dtype="Int64")
     file("a.json").save(ids.to_frame("id"))
