@@ -1,16 +1,18 @@
 """The quick ways through a comparison give what the thorough ones give."""
 
+import threading
+import time
 from collections import Counter
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from kedro_datasets.pandas import CSVDataset
 
-from kedro_steelcap.diff.reading import parquet
+from kedro_steelcap.diff.reading import csv_files, parquet
 from kedro_steelcap.diff.reading.parquet import read_parquet
 from kedro_steelcap.diff.settings import Settings
-from kedro_steelcap.diff.tables import joins
 from kedro_steelcap.diff.tables.compare import compare_tables
 from kedro_steelcap.diff.tables.table import PARTITION, Stack, Table
 from kedro_steelcap.diff.tables.workspace import workspace
@@ -41,8 +43,7 @@ def table(space, keys):
         ([None, 1], [None]),
     ],
 )
-def test_repeats_that_the_sample_misses_are_still_counted(space, monkeypatch, old, new):
-    monkeypatch.setattr(joins, "seems_unique", lambda *_: True)
+def test_repeated_keys_are_counted_on_either_side(space, old, new):
     before, after = Counter(old), Counter(new)
     expected = (after - before).total(), (before - after).total()
     for key in ([], ["k"]):
@@ -90,3 +91,52 @@ def test_partitions_read_together_are_as_if_read_one_by_one(space, tmp_path):
         read_parquet(space, path, as_pandas=True).with_text(space, PARTITION, name)
         for name, path in paths.items()
     )
+
+
+def csv_datasets(folder, *texts):
+    for number, text in enumerate(texts):
+        (folder / f"{number}.csv").write_text(text)
+        yield CSVDataset(filepath=str(folder / f"{number}.csv"))
+
+
+def test_two_csv_files_are_parsed_at_once(space, tmp_path, monkeypatch):
+    meeting, blocks = threading.Barrier(2, timeout=10), csv_files._Blocks
+
+    def once_both_have_begun(file):
+        meeting.wait()
+        return blocks(file)
+
+    monkeypatch.setattr(csv_files, "_Blocks", once_both_have_begun)
+    datasets = list(csv_datasets(tmp_path, "a\n1\n", "a\n2\n"))
+    tables = csv_files.scan_csvs(space, datasets)
+    assert [space.all(f"FROM {each.source}") for each in tables] == [[("1",)], [("2",)]]
+
+
+def test_an_interruption_stops_the_other_csv_file(space, tmp_path, monkeypatch):
+    has_begun, deadline = threading.Event(), time.monotonic() + 20
+
+    class Endless(csv_files._Blocks):
+        def __init__(self, file):
+            if file.read() == b"interrupted\n":
+                has_begun.wait(10)
+                raise KeyboardInterrupt
+
+        def read(self, size):
+            has_begun.set()
+            time.sleep(0.01)
+            return b"1\n" if time.monotonic() < deadline else b""
+
+    monkeypatch.setattr(csv_files, "_Blocks", Endless)
+    datasets = list(csv_datasets(tmp_path, "interrupted\n", "a\n"))
+    with pytest.raises(KeyboardInterrupt):
+        csv_files.scan_csvs(space, datasets)
+    assert time.monotonic() < deadline
+
+
+@pytest.mark.parametrize("is_wanted", [True, False])
+def test_a_query_beside_other_work_gives_the_threads_back(space, is_wanted):
+    threads = "SELECT current_setting('threads')"
+    before = space.one(threads)
+    kept = space.keep_beside("FROM range(3)", lambda: is_wanted)
+    assert (kept and space.count(kept)) == (3 if is_wanted else None)
+    assert space.one(threads) == before

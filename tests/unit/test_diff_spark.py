@@ -6,8 +6,8 @@ import pytest
 from kedro_steelcap.diff.reading.spark_folders import read_spark
 from kedro_steelcap.diff.settings import Settings
 from kedro_steelcap.diff.tables.compare import compare_tables
+from kedro_steelcap.diff.tables.equal_cells import judge_equal_tables
 from kedro_steelcap.diff.tables.workspace import workspace
-from kedro_steelcap.diff.verdicts import of_tables
 from kedro_steelcap.progress import Progress
 
 CSV = {"file_format": "csv", "load_args": {"header": True, "inferSchema": True}}
@@ -28,7 +28,7 @@ def compare(tmp_path):
         sides = stored(recipe, "old", old), stored(recipe, "new", new)
         found = compare_tables(space, *sides, [])
         sheets = ({None: side} for side in sides)
-        return of_tables(space, *sheets, [found], "json") if judge else found
+        return judge_equal_tables(space, *sheets, [found], "json") if judge else found
 
     with workspace(Settings(), Progress(print)) as space:
         yield compare
@@ -69,7 +69,8 @@ def test_a_json_text_is_never_taken_for_a_time(compare):
 )
 def test_digits_beyond_a_floats_count(compare, old, new, is_same):
     sides = ([f'{{"a":{value}}}\n'] for value in (old, new))
-    assert compare(JSON, *sides, judge=True).is_same == is_same
+    state, _ = compare(JSON, *sides, judge=True)
+    assert state == ("same" if is_same else "changed")
 
 
 def test_a_number_is_not_its_text_in_a_column_of_both(compare):

@@ -82,7 +82,7 @@ def test_the_report_is_that_of_the_whole_tables(space, monkeypatch, case, key):
     whole = compare.compare_tables(space, *sides, [key])
     monkeypatch.setattr(unmatched_rows, "_FEWEST_ROWS", 0)
     monkeypatch.setattr(unmatched_rows, "_FIRST_CELLS", 400)
-    found = unmatched_rows.find_rests(space, *sides, key)
+    found = unmatched_rows.unmatched_rows(space, *sides, key)
     assert bool(found) == is_set_aside[not key]
     quick = compare.compare_tables(space, *sides, [key])
     assert asdict(quick) == rounded(asdict(whole))
