@@ -8,7 +8,7 @@ import pandas as pd
 
 from kedro_steelcap.diff.settings import Settings
 from kedro_steelcap.diff.tables.compare import compare_tables
-from kedro_steelcap.diff.tables.table import Table
+from kedro_steelcap.diff.tables.table import Sheet
 from kedro_steelcap.diff.tables.workspace import workspace
 from kedro_steelcap.progress import Progress
 from tests.integration.test_diff import branch_with, diff, entry, invoke
@@ -27,7 +27,7 @@ def drawn(old, new, rows=0, for_page=True):
     settings = Settings(rows=rows, for_page=for_page)
     with Progress(print) as progress, workspace(settings, progress) as space:
         sides = [
-            Table.of(space, f"(SELECT i, {value} AS v FROM range({size}) t(i))")
+            Sheet.of(space, f"(SELECT i, {value} AS v FROM range({size}) t(i))")
             for value, size in (old, new)
         ]
         found = compare_tables(space, *sides, [["i"]]).distributions

@@ -14,7 +14,7 @@ from kedro_steelcap.diff.reading import csv_files, parquet
 from kedro_steelcap.diff.reading.parquet import read_parquet
 from kedro_steelcap.diff.settings import Settings
 from kedro_steelcap.diff.tables.compare import compare_tables
-from kedro_steelcap.diff.tables.table import PARTITION, Stack, Table
+from kedro_steelcap.diff.tables.table import PARTITION, Sheet, Stack
 from kedro_steelcap.diff.tables.workspace import workspace
 from kedro_steelcap.progress import Progress
 
@@ -27,7 +27,7 @@ def space():
 
 def table(space, keys):
     rows = f"SELECT unnest({keys}::INTEGER[]) AS k, k * 2 AS x".replace("None", "NULL")
-    return Table.of(space, f"({rows})")
+    return Sheet.of(space, f"({rows})")
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_repeated_keys_are_counted_on_either_side(space, old, new):
 
 def test_a_key_that_many_rows_share_is_not_joined(space):
     rows = "(SELECT if(range % 2 = 0, range, -1) AS k FROM range(300000))"
-    side = Table.of(space, rows)
+    side = Sheet.of(space, rows)
     found = compare_tables(space, side, side, [["k"]]).rows
     assert (found.added, found.removed, found.old_duplicates.rows) == (0, 0, 150000)
 

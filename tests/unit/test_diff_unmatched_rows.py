@@ -7,7 +7,7 @@ import pytest
 from kedro_steelcap.diff.reading import text_columns
 from kedro_steelcap.diff.settings import Settings
 from kedro_steelcap.diff.tables import compare, distinct, unmatched_rows
-from kedro_steelcap.diff.tables.table import Table
+from kedro_steelcap.diff.tables.table import Sheet
 from kedro_steelcap.diff.tables.workspace import workspace
 from kedro_steelcap.progress import Progress
 
@@ -78,7 +78,7 @@ def test_the_report_is_that_of_the_whole_tables(space, monkeypatch, case, key):
     shows_rows = case in ("shifted", "half, with noise")
     monkeypatch.setattr(space, "settings", Settings(rows=3 * shows_rows))
     with space.in_order():
-        sides = [Table.of(space, name) for name in ("old", space.keep(query))]
+        sides = [Sheet.of(space, name) for name in ("old", space.keep(query))]
     whole = compare.compare_tables(space, *sides, [key])
     monkeypatch.setattr(unmatched_rows, "_FEWEST_ROWS", 0)
     monkeypatch.setattr(unmatched_rows, "_FIRST_CELLS", 400)
@@ -98,7 +98,7 @@ def test_distinct_values_are_counted_a_share_at_a_time(space, monkeypatch, has_n
         ((0, 40), (5, 72), (0, 5), (40, 72), [39, 67]),
         ((0, 0), (0, 9), (0, 0), (0, 9), [0, 8]),
     ):
-        tables = [Table.of(space, query.format(*r)) for r in (old, new, gone, come)]
+        tables = [Sheet.of(space, query.format(*r)) for r in (old, new, gone, come)]
         for known in (None, tables[2:]):
             assert distinct.count_distinct(space, tables[:2], known, "t") == expected
 
