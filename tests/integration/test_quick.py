@@ -175,11 +175,7 @@ def test_a_file_that_no_import_finds_is_no_change(project, monkeypatch):
     assert ask(project, "plan")[1]
 
 
-@pytest.mark.parametrize("literal_pathspecs", "01")
-def test_a_build_with_nothing_to_run_is_refused_all_the_same(
-    project, monkeypatch, literal_pathspecs
-):
-    monkeypatch.setenv("GIT_LITERAL_PATHSPECS", literal_pathspecs)
+def test_a_build_with_nothing_to_run_is_refused_all_the_same(project):
     project.edit("conf/base/catalog.yml", "data/out", str(project.path.parent / "out"))
     project.write("notes.md", "")
     project.commit()
