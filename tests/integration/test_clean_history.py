@@ -2,7 +2,7 @@
 
 import pytest
 
-from kedro_steelcap.catalog.results import results_of
+from kedro_steelcap.results.lookup import results_of
 from tests.support.dying import killed_at_each_step, needs_fork
 from tests.support.nodes import gives
 from tests.support.project import parts, text, tree

@@ -5,9 +5,6 @@ import json
 import pandas as pd
 import pytest
 
-from kedro_steelcap.catalog.results import results_of
-from kedro_steelcap.catalog.run import Outputs
-from kedro_steelcap.catalog.taking import put_back
 from tests.integration.test_starter_shape import start  # noqa: F401
 from tests.support.project import csv, parts, text, tree
 from tests.support.team import choose, publish
@@ -205,11 +202,7 @@ def test_a_result_is_shown_once_under_whoever_first_made_it(make_team):
 
     choose(ann, "two")
     ann.switch("mine")
-    overlay = ann.catalog().overlay("model")
-    outputs = Outputs(ann.path, ["model"])
-    with outputs:
-        put_back(overlay, results_of(overlay.entry, "idea")[0], "copied", outputs)
-    outputs.saved("model")
+    ann.cli("branch", "copy", "idea", "model")
 
     new, old = history(ann, "model", "--all-branches")
     assert (new["author"], new["branch"], new["time"]) == ("Bob", "idea", first["time"])

@@ -7,8 +7,8 @@ import re
 import pytest
 from kedro.io import DatasetError
 
-from kedro_steelcap.catalog.results import results_of
 from kedro_steelcap.errors import SettingsError
+from kedro_steelcap.results.lookup import results_of
 from tests.support.dying import needs_fork
 from tests.support.nodes import gives
 from tests.support.project import custom, opened, parts, text, tree

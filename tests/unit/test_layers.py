@@ -10,7 +10,17 @@ import pytest
 import kedro_steelcap
 
 ROOT = Path(kedro_steelcap.__file__).parent
-CORE = {"adapters", "catalog", "code", "git", "observing", "planning", "quick", "store"}
+CORE = {
+    "adapters",
+    "catalog",
+    "code",
+    "git",
+    "observing",
+    "planning",
+    "quick",
+    "results",
+    "store",
+}
 FEATURES = {
     "ci",
     "cli",
@@ -20,7 +30,6 @@ FEATURES = {
     "history",
     "lineage",
     "steps",
-    "undo",
 }
 
 
@@ -60,6 +69,7 @@ def test_each_part_of_the_core_imports_only_those_below_it(imports):
         "quick",
         "adapters",
         "catalog",
+        "results",
         "planning",
         "compat",
     ]
