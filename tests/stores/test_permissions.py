@@ -91,7 +91,8 @@ class Disk:
 @pytest.fixture(scope="module")
 def _imported(tmp_path_factory):
     """Python itself may lie where only root can read, so root imports all first."""
-    require(os.geteuid() == 0, "root, to act as other users")
+    if os.geteuid() != 0:
+        pytest.skip("needs root, to act as other users: run this file with sudo")
     with pytest.MonkeyPatch.context() as patch:
         catalog = {"x": text("data/x.txt"), "p": parts("data/p")}
         project = Project(tmp_path_factory.mktemp("warm"), patch, catalog, "")
