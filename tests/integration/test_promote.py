@@ -2,9 +2,12 @@ import json
 import os
 import signal
 import stat
+from types import SimpleNamespace
 
+import click
 import pytest
 
+from kedro_steelcap.planning.promotion import Promotion
 from kedro_steelcap.store.files.local import LocalLocation
 from tests.integration.test_build import ENTRIES, build, plan, project  # noqa: F401
 from tests.support.project import custom, opened, parts, text, tree
@@ -231,6 +234,63 @@ def test_a_name_that_neither_git_nor_the_store_has_had_is_an_error(make_project)
     assert promote(project) == ({"x"}, {})
     project.cli("branch", "clean", "-b", "dev")
     assert promote(project) == (set(), {})
+
+
+@pytest.mark.parametrize(
+    ("hook", "entry", "old", "new", "loss"),
+    [
+        ("keep_mb=1", text, "0" * 1_100_000, "1", "larger than the setting `keep_mb`"),
+        ("keep=0", text, "0", "1", "`keep` is 0"),
+        ("keep_mb=1", text, "0", "1", None),
+        ("keep=0", parts, {"a": "0"}, {"a": "1"}, "`keep` is 0"),
+        ("keep=0", parts, {"a": "0"}, {"b": "1"}, None),
+    ],
+    ids=["large", "no history", "small", "a partition", "a new partition"],
+)
+def test_the_preview_says_what_is_replaced_for_good(
+    make_project, hook, entry, old, new, loss
+):
+    entries = {"x": entry("data/x")}
+    project = merged(make_project, entries, gives(old), gives(new), hook=hook)
+    command = "branch", "promote", "dev", "--dryrun"
+    [listed], said = project.cli(*command, "--json")["promoted"], project.cli(*command)
+    assert ("cannot bring back" in said) == bool(loss)
+    assert loss in listed["loss"] and loss in said if loss else not listed["loss"]
+
+
+def asking(monkeypatch, meanwhile):
+    """Let the command ask its question, and answer yes after doing something."""
+    terminal = SimpleNamespace(stdin=SimpleNamespace(isatty=lambda: True))
+    monkeypatch.setattr("kedro_steelcap.cli.promote.sys", terminal)
+    monkeypatch.setattr(click, "confirm", lambda *_, **__: meanwhile())
+
+
+def test_only_what_the_question_showed_is_promoted(make_project, monkeypatch):
+    entries = {"x": text("data/x.txt")}
+    project = merged(make_project, entries, gives("0"), gives("1"), hook="keep=0")
+    asking(monkeypatch, lambda: project.write("data/x.txt", "by hand"))
+    said = project.cli("branch", "promote", "dev", "--cautious", fails=True)
+    assert said.index("`keep` is 0") < said.index("the data has just changed")
+    assert project.load("x") == "by hand"
+
+    asking(monkeypatch, lambda: None)
+    assert "Promoted from 'dev'" in project.cli("branch", "promote", "dev")
+    assert project.load("x") == "1"
+
+
+def test_a_save_on_the_trunk_after_the_choice_is_not_replaced(
+    make_project, monkeypatch
+):
+    project = merged(make_project, {"x": text("data/x.txt")}, gives("0"), gives("1"))
+    colleagues, carry_out = project.catalog(), Promotion.carry_out
+
+    def save_first(*arguments):
+        colleagues.save("x", "by hand")
+        carry_out(*arguments)
+
+    monkeypatch.setattr(Promotion, "carry_out", save_first)
+    assert "has just saved" in project.cli("branch", "promote", "dev", fails=True)
+    assert project.load("x") == "by hand"
 
 
 APPENDING = {"open_args_save": {"mode": "a"}}
