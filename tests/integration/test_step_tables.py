@@ -127,8 +127,6 @@ def test_a_file_as_people_save_it_gives_the_clean_table(load, content, caplog):
             {"thousands": ".", "decimal": ","},
         ),
         (GERMAN.replace(";", "\t"), "decimal=", {"decimal": ","}),
-        (CLEAN.partition("\n")[2], "header=None", {"names": list(TABLE)}),
-        (ROWS[1:], "header=None", {"names": list(TABLE), "header": None}),
         ([["Report"], [], *ROWS], "skiprows=2", {"skiprows": 2}),
         ([[], *ROWS], "skiprows=1", {"skiprows": 1}),
         ([*ROWS, ["Total", None, 1239.25]], "skipfooter=1", {"skipfooter": 1}),
@@ -142,37 +140,17 @@ def test_a_doubt_names_the_argument_that_settles_it(load, content, advice, argum
     assert values(load(content, **arguments)) == TABLE
 
 
+@pytest.mark.parametrize("form", ["csv", "tsv", "xlsx"])
 @pytest.mark.parametrize(
-    "content",
-    [
-        "1,2,3\n4,5,6\n",
-        "ann,30,50000\nbob,25,100\n",
-        "2023,Ulm\n2024,Ems\n",
-        "2024-01-01,Ulm\n2024-01-02,Ems\n",
-        '"1","Ulm"\n"2","Ems"\n',
-        "0.5\n0.25\n",
-    ],
+    "names", [["land", 101, 205], ["land", 2022, 2024], [0, 1, 2], ["land", 0.25, 0.5]]
 )
-def test_a_first_row_of_data_is_not_taken_for_names(load, content):
-    with pytest.raises(SteelcapError, match=r"header=None.*header=0"):
-        load(content)
-    assert len(load(content, header=None)) == 2
-    assert len(load(content, header=0)) == 1
-
-
-@pytest.mark.parametrize(
-    ("names", "warns"),
-    [
-        (["land", 2022, 2024], False),
-        (["land", "2024-01-01", "2024-02-01"], False),
-        ([0, 1, 2], True),
-        (["land", 1, 2], True),
-    ],
-)
-def test_the_names_that_pandas_gives_still_load(file, names, warns, caplog):
-    file("a.csv").save(pd.DataFrame([["DE", 5, 2000], ["FR", 7, 9]], columns=names))
-    assert list(file("a.csv").load()) == list(map(str, names))
-    assert ("header=0" in caplog.text) == warns
+def test_names_that_are_numbers_load_back(file, form, names, caplog):
+    rows = [["DE", 5, 2000], ["FR", 7, 2009]]
+    file(f"a.{form}").save(pd.DataFrame(rows, columns=names))
+    found = file(f"a.{form}").load()
+    assert list(map(str, found)) == list(map(str, names))
+    assert found.to_numpy().tolist() == rows
+    assert not caplog.text
 
 
 def test_booleans_beside_an_empty_row_of_a_workbook_stay_booleans(load):
