@@ -6,6 +6,7 @@ from kedro.io import DataCatalog, DatasetError
 from kedro.pipeline import node
 from kedro.runner import ParallelRunner, SequentialRunner
 
+from kedro_steelcap.catalog.status import state_of
 from kedro_steelcap.errors import (
     RecordError,
     SettingsError,
@@ -135,6 +136,23 @@ def test_a_denied_write_changes_nothing(make_clone, denying, bucket, name):
     with pytest.raises(DatasetError, match="Denied"):
         project.run(gives({"a": "new"} if name == "p" else "new", name))
     assert denying.objects(bucket, branches=True) == before
+
+
+def test_an_upload_counts_though_its_record_is_not_finished(make_clone, denying):
+    project, uploads = make_clone(), []
+    project.run(gives("old", "a", "old"))
+
+    def denies(method, target):
+        if method == "PUT" and "_lineage" not in target:
+            uploads.append(target)
+        return method == "PUT" and "_lineage" in target and bool(uploads)
+
+    denying.denies = denies
+    with pytest.raises(DatasetError, match="Denied"):
+        project.run(gives("new", "a", "new"))
+    state = state_of(project.catalog(), "a")
+    assert (project.load("a"), state.record.node) == ("new", "new")
+    assert not state.altered
 
 
 def test_a_server_that_goes_away_midway(make_clone, monkeypatch):

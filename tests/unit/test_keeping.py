@@ -113,6 +113,17 @@ def test_a_save_in_place_keeps_a_copy(make_project):
     assert texts(project) == ["1"]
 
 
+def test_that_copy_stays_if_another_output_cannot_be_published(make_project):
+    plain = custom("Plain", filepath="data/a.txt")
+    project = make_project({"a": plain, "z": text("data/z/z.txt")})
+    project.write("data/a.txt.notes", "which its class may use")
+    project.run(gives(("old a", "old z"), ["a", "z"]))
+    project.write("data/_lineage/_history/z", "a file in the way")
+    with pytest.raises(DatasetError, match="could not be kept"):
+        project.run(gives(("new a", "new z"), ["a", "z"]))
+    assert (project.read("data/a.txt"), stored(project)) == ("new a", ["old a"])
+
+
 def test_a_failed_save_keeps_nothing(make_project):
     project = make_project({"a": custom("Plain", filepath="data/a.txt")})
     project.save("a", "1")
