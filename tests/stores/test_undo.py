@@ -83,3 +83,16 @@ def test_an_object_dropped_on_a_branch_is_taken_in(
     project.cli("branch", "put", name)
     loaded = project.load(name)
     assert (opened(loaded)["a"] if name == "p" else loaded) == "dropped"
+
+
+def test_a_restore_reads_no_old_version(make_clone, s3_server):
+    project = make_clone()
+    project._monkeypatch.setenv("STEELCAP_BRANCH", "main")
+    counts = []
+    for _ in range(2):
+        for value in "123":
+            project.save("model", value)
+        s3_server.requests.clear()
+        assert "as a new version" in project.cli("restore", "--dryrun")
+        counts.append(len(s3_server.requests))
+    assert counts[1] <= counts[0]
