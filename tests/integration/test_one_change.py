@@ -218,11 +218,12 @@ def test_nothing_is_restored_where_an_entry_no_longer_lies(make):
 
 def test_a_restored_folder_keeps_its_empty_subfolders(make):
     project = make(p=parts("data/p"))
-    (empty := project.data / "p/inbox/new").mkdir(parents=True)
+    (empty := project.data / "p/inbox/new").mkdir(0o700, parents=True)
+    mode = empty.stat().st_mode
     for value in "12":
         project.save("p", {"a": value})
     project.cli("restore")
-    assert (opened(project.load("p")), empty.is_dir()) == ({"a": "1"}, True)
+    assert (opened(project.load("p")), empty.stat().st_mode) == ({"a": "1"}, mode)
 
 
 def test_the_rest_goes_back_without_a_result_that_was_too_large(make):

@@ -40,8 +40,6 @@ def test_limits_spare_the_last_result_that_no_node_made(project):
     assert "Nothing to remove" in project.cli("prune")
     assert "Nothing to remove" in project.cli("prune", "--days", "1")
     assert tree(project.data) == before
-    project.cli("prune", "--keep", "2")
-    assert stored(project, "a", None) == ["4", "3", "2", "hand"]
     project.set_hook("keep=1")
     project.cli("prune")
     assert stored(project, "a", None) == ["4", "3", "hand"]

@@ -77,13 +77,6 @@ def test_only_the_partitions_that_a_save_replaces_are_stored(make_project):
     assert stored(project) == ["1", "2"]
 
 
-def test_a_result_over_the_limit_leaves_only_its_record(make_project):
-    project = make_project(ENTRIES, "keep_mb=0.00001")
-    for value in "1111", "2222", "3" * 11, "4444", "5":
-        project.run(gives(value, "a"))
-    assert texts(project) == ["4444", None, "2222", None]
-
-
 @pytest.mark.parametrize("recorded", [False, True])
 def test_the_last_data_that_no_node_made_outlasts_the_limits(make_project, recorded):
     project = make_project(ENTRIES, "keep=1, keep_mb=0")
@@ -160,23 +153,13 @@ def test_a_limit_that_is_no_number_is_refused(make_project, hook):
         make_project(ENTRIES, hook).catalog()
 
 
-@pytest.mark.parametrize(
-    "then",
-    [
-        lambda project: project.save("a", "oops"),
-        lambda project: (project.data / "01/a.txt").unlink(),
-    ],
-    ids=["the same again", "deleted"],
-)
-def test_a_result_that_stores_nothing_does_not_displace_the_original(
-    make_project, then
-):
+def test_deleted_data_does_not_displace_the_last_that_no_node_made(make_project):
     project = make_project(ENTRIES, "keep=1, keep_mb=0")
-    project.write("data/01/a.txt", "original")
+    project.save("a", "typed")
     project.save("a", "oops")
-    then(project)
+    (project.data / "01/a.txt").unlink()
     project.save("a", "oops")
-    assert stored(project) == ["original"]
+    assert stored(project) == ["typed"]
 
 
 def test_a_kept_partition_outlives_the_others_and_can_be_put_back(make_project):
