@@ -186,4 +186,7 @@ def test_nothing_is_made_twice_or_lost(make_project, monkeypatch, start):
     project.write(".gitignore", "data\n__pycache__\nparameters.yml\n")
     project.git("rm", "--cached", "conf/base/parameters.yml")
     project.commit()
+    # A promotion refuses a name that is known to neither git nor the store.
+    for name in BRANCHES:
+        project.git("branch", name)
     run_seeded(lambda: Team(project, monkeypatch), start, examples=3)

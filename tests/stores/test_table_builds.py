@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from kedro_steelcap.planning.promotion import Promotion
 from kedro_steelcap.store.sql import scans
 from kedro_steelcap.store.sql.connections import IbisDatabase, SqlAlchemyDatabase
 from kedro_steelcap.store.sql.databases import DIALECTS
@@ -270,10 +271,31 @@ def test_a_branchs_table_is_reused_and_promoted(make, db):
     project.switch("main")
     dry = project.cli("branch", "promote", "dev", "--dryrun", "--json")
     assert len(dry["promoted"]) == 3
+    assert dry["promoted"][0]["loss"] == "a table has no history"
     assert promote(project) == ({"made", "out", "other"}, {})
     project.cli("branch", "clean", "-b", "dev")
     assert due(project) == {}
     assert db.run("SELECT sum(n) FROM report") == [(6,)]
+
+
+@sqlite
+def test_rows_added_to_the_trunk_during_a_promotion_stay(make, db, monkeypatch):
+    project = make({"made": table("made")}, "sales made")
+    built(project)
+    project.switch("dev")
+    wire(project, "sales made 2")
+    built(project)
+    project.switch("main")
+    project.commit()
+    carry_out = Promotion.carry_out
+
+    def insert_first(*arguments):
+        db.run("INSERT INTO made (n) VALUES (100)")
+        carry_out(*arguments)
+
+    monkeypatch.setattr(Promotion, "carry_out", insert_first)
+    assert "changed while" in project.cli("branch", "promote", "dev", fails=True)
+    assert db.run("SELECT sum(n) FROM made") == [(103,)]
 
 
 @sqlite
