@@ -243,6 +243,15 @@ def test_codes_and_long_numbers_are_whole_however_far_down(load, above):
     }
 
 
+def test_a_fault_far_down_is_named_or_settled(load):
+    rows = "a,b\n" + "007,x\n" * 20_000
+    with pytest.raises(SteelcapError, match="encoding="):
+        load(f"{rows}1,é\n".encode("cp1252"))
+    found = load(f"{rows}1,é\n".encode("cp1252"), encoding_errors="replace")
+    assert values(found[-2:]) == {"a": ["007", "1"], "b": ["x", "\ufffd"]}
+    assert list(load(f"{rows}1,y,more\n", usecols=["a"]).a[-2:]) == ["007", "1"]
+
+
 def test_arguments_win(load, file, tmp_path):
     content = 'a,b,c\n007,NA,"1"\n008,x,"2"\n'
     found = load(content, dtype={"a": int, "c": int}, keep_default_na=True)
