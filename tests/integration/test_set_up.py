@@ -162,6 +162,12 @@ LEAVING = """
   def before_node_run(self): STATE["k"] = <<1|2>>
 STATE = {}
 """
+THROUGH_A_HELPER = """
+  @hook_impl
+  def before_node_run(self): keep(<<1|2>>)
+STATE, K = {}, 0
+def keep(value): %s
+"""
 SHADOWED = CHANGING + "  def other(self): outputs = {}"
 SEED = {"parameters": FILES["parameters"].replace("seed: 1", "seed: <<1|2>>")}
 RATE = {"parameters": FILES["parameters"].replace("rate: 1", "rate: <<1|2>>")}
@@ -174,6 +180,8 @@ RATE = {"parameters": FILES["parameters"].replace("rate: 1", "rate: <<1|2>>")}
         (hooks(SEEDING, "more=<<1|2>>"), ["hook `Mine` changed"]),
         (hooks(CHANGING), ["hook `Mine` changed"]),
         (hooks(LEAVING), ["hook `Mine` changed"]),
+        (hooks(THROUGH_A_HELPER % "STATE['k'] = value"), ["hook `Mine` changed"]),
+        (hooks(THROUGH_A_HELPER % "global K; K = value"), ["hook `Mine` changed"]),
         (hooks(SHADOWED), ["hook `Mine` changed"]),
         (hooks(SEEDING) | RATE, None),
         (hooks(TIMING), None),
