@@ -240,7 +240,6 @@ def test_a_build_goes_by_the_code_cells_and_what_they_import(project):
         ),
         ("def (", "its cell 5 cannot be read as Python"),
         ("%time import elsewhere", "it imports `elsewhere`, which Python cannot find"),
-        ('step.load(step="raw")', "it loads or saves data that is not in the catalog"),
     ],
 )
 def test_a_notebook_that_reaches_further_than_can_be_seen_runs(project, cell, reason):
@@ -248,13 +247,23 @@ def test_a_notebook_that_reaches_further_than_can_be_seen_runs(project, cell, re
     project.write(
         "src/demo/more.py",
         "from kedro.framework.session import KedroSession\n"
-        "from kedro_steelcap import step as s\n"
+        "from kedro_steelcap import StepDataset, step as s\n"
         "print()\nprint()\n"
         "def session(): return KedroSession.create()\n"
-        "def fetch(): return s.load(step='raw')\n"
+        "def fetch(): return StepDataset(step='raw').load()\n"
         "def named(): return s.load('raw')\n",
     )
     assert plan(project)["greet"] == [*filter(None, [reason]), "`out` is missing"]
+
+
+@pytest.mark.parametrize("use", ['s.load(step="s")', 's.save("b", step="t")'])
+@pytest.mark.slow
+def test_a_notebook_that_went_by_keywords_runs_again_even_if_pure(project, use):
+    project.write("data/step_s/v_1/a.txt", "a")
+    project.write(NOTEBOOK, notebook(*GREET, f's = step\ns.file_name = "a.txt"\n{use}'))
+    set_steps(project, STEP % ', tags=["pure"]')
+    project.cli("build")
+    assert "it loads or saves data that is not in the catalog" in plan(project)["greet"]
 
 
 @pytest.mark.slow
