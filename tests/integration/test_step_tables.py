@@ -159,6 +159,11 @@ def test_booleans_beside_an_empty_row_of_a_workbook_stay_booleans(load):
     assert values(found) == {"a": [1, 2], "b": [True, False]}
 
 
+def test_a_dtype_of_none_is_no_dtype(file):
+    file("a.xlsx").save(pd.DataFrame({"a": ["007"]}))
+    assert list(file("a.xlsx", load_args={"dtype": None}).load().a) == ["007"]
+
+
 LONG = 2**53 + 1
 RECORDS = [{"id": LONG, "text": f'a":{LONG},'}, {"id": None, "text": "007"}]
 SCHEMA = [
