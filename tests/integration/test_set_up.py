@@ -165,7 +165,7 @@ STATE = {}
 THROUGH_A_HELPER = """
   @hook_impl
   def before_node_run(self): keep(<<1|2>>)
-STATE, K = {}, 0
+STATE = {}
 def keep(value): %s
 """
 SHADOWED = CHANGING + "  def other(self): outputs = {}"
