@@ -153,7 +153,7 @@ class TestByName:
     @pytest.mark.parametrize(
         ("line", "message"),
         [
-            ("clean", "several nodes. Choose from: es.clean, fr.clean"),
+            ("clean", "several nodes. Choose from: es.clean .*, fr.clean "),
             (
                 "agree_node",
                 "agree_node --pipeline __default__, agree_node --pipeline second",
