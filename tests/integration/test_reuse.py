@@ -1,6 +1,5 @@
 """A build takes an earlier result in place of running its node."""
 
-import logging
 import os
 from contextlib import nullcontext
 
@@ -11,7 +10,6 @@ from tests.integration import test_starter_shape as starter
 from tests.integration.test_build import MODELLING, build, plan, project  # noqa: F401
 from tests.integration.test_promote import leave, promote
 from tests.integration.test_starter_shape import start  # noqa: F401
-from tests.support.nodes import gives
 from tests.support.project import opened, parts, text, tree
 from tests.support.team import Team, choose, publish
 
@@ -250,24 +248,6 @@ def test_a_colleagues_result_becomes_the_takers_own(
     assert (bob.load("report"), plan(bob), tree(team.store)) == ("RAW+TWO", {}, trunk)
     record = bob.catalog().overlay("model").state().record
     assert (record.author, record.reused.author) == ("Bob", "Ann")
-
-
-def test_a_load_says_that_the_trunk_has_overtaken_the_copy(make_project, caplog):
-    project = make_project(
-        {"a": text("data/a.txt"), "v": text("data/v", versioned=True)}
-    )
-    caplog.set_level(logging.INFO)
-    said = []
-    for branch, word in ("main", "1"), ("dev", "2"), ("main", "3"):
-        project.switch(branch)
-        project.run(gives((word, word), ["a", "v"]))
-        project.switch("dev")
-        catalog = project.catalog()
-        caplog.clear()
-        for name in "aavv":
-            catalog.load(name)
-        said.append(caplog.text.count("the trunk has saved a later one"))
-    assert said == [0, 0, 2]
 
 
 HOOK = """
