@@ -322,6 +322,18 @@ def test_a_registered_family_isolates_a_class(make_project):
     assert (project.load("x"), project.read("data/x/value.txt")) == ("dev", "trunk")
 
 
+def test_settings_may_be_an_iterator_a_path_or_none(make_project):
+    hook = (
+        "ignore_types=iter(['text.TextDataset']), families=None, "
+        "store=__import__('pathlib').Path('data')"
+    )
+    project = make_project({"a": text("data/a.txt"), "b": text("data/b.txt")}, hook)
+    project.switch("dev")
+    for name in "ab":
+        project.save(name, "shared")
+        assert project.read(f"data/{name}.txt") == "shared"
+
+
 @pytest.mark.parametrize(
     "arguments",
     ['ignore_types="a.B"', "ignore_types=[1]", 'layout="flat"', 'trunk=""', "branch=1"],

@@ -41,7 +41,7 @@ JENKINS_PR = {
 
 
 def branch_for(env, checkout=DETACHED, **options):
-    return decide(Steelcap(**options).options, env, checkout, inspect_build(env))
+    return decide(Steelcap(**options), env, checkout, inspect_build(env))
 
 
 @pytest.mark.parametrize(
