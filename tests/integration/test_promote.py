@@ -107,6 +107,7 @@ def test_an_unmerged_result_stays_on_its_branch(project):
     promoted, left = promote(project)
     assert promoted == set()
     assert left["model"] == (
+        "`train` runs together with `split`. "
         "`split` would be stale on the trunk: `options.test_size` 0.3 → 0.2"
     )
     project.edit(PARAMETERS, "0.2", "0.4")
@@ -464,9 +465,8 @@ def test_copies_that_the_trunk_has_no_use_for_are_listed(make_project):
     project.set_catalog({"a": text("data/moved.txt"), "b": entries["b"]})
     project.set_nodes(gives("1", "a"))
     assert promote(project)[1] == {
-        "a": "the trunk's catalog gives it another path or table than the branch saved",
-        "b": "no node of this pipeline makes it. "
-        "If another pipeline does, name that with --pipeline",
+        "a": "the trunk's catalog gives it another path or table",
+        "b": "no node of this pipeline makes it. Name another with --pipeline",
         "c": "the trunk's catalog has no such entry. Merge the branch first",
     }
 

@@ -324,10 +324,8 @@ def test_a_librarys_release_is_named_and_not_the_entry(edited, monkeypatch):
         libraries, "of_distribution", lambda n: "9" if n == "pandas" else real(n)
     )
     assert stale(edited.project) == {"a": [f"`pandas` {real('pandas')} → 9"]}
-    assert (
-        differences.of_entry("a", "1;x;p=1", "2;y;p=2")
-        == "the catalog entry `a` changed"
-    )
+    said = differences.of_entry("a", "1;x;p=1", "2;p=1")
+    assert said == "the catalog entry `a` changed"
 
 
 def test_an_entry_that_was_recorded_without_its_libraries_is_the_same(edited):

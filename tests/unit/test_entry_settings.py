@@ -1,4 +1,4 @@
-"""A plan describes like entries only once, which changes no fingerprint."""
+"""An entry's fingerprint follows what bears on its data, and no other entry."""
 
 from kedro.pipeline import Node
 

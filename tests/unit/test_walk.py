@@ -255,7 +255,7 @@ def test_nodes_that_run_together_are_left_together():
 def test_a_result_held_back_by_a_neighbour_names_it_and_the_way_out():
     specs = joined("2", tags=["always"])
     assert promoted(specs, ran(joined()), ran(specs))[1]["model"] == (
-        "`train` runs together with `score`, which gets `_y` in memory. "
+        "`train` runs together with `score`. "
         "`score` would be stale on the trunk: it is tagged `always`. "
         "Add `_y` to the catalog to separate them."
     )
