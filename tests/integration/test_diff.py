@@ -154,7 +154,7 @@ def test_no_warning_quotes_a_skipped_line(make_project, recwarn):
     ("config", "cause"),
     [
         (csv("data/t.csv", load_args={"compression": "gzip"}), "BadGzipFile"),
-        (entry("yaml.YAML", "t.yml"), "not valid YAML"),
+        (entry("yaml.YAML", "t.yml"), "ParserError"),
     ],
 )
 def test_a_malformed_file_is_explained_and_not_quoted(make_project, config, cause):
@@ -163,6 +163,17 @@ def test_a_malformed_file_is_explained_and_not_quoted(make_project, config, caus
     ]
     assert cause in error
     assert "QQ" not in error
+
+
+def test_the_folders_of_a_table_are_columns_that_keep_their_spelling(make_project):
+    save = {"partition_cols": ["year", "zip"]}
+    project = make_project({"t": entry("pandas.Parquet", "t", **KEYED)})
+    project.switch("dev")
+    project.save("t", OLD)
+    OLD.assign(year=2024, zip="007").to_parquet(project.data / "t", **save)
+    columns = diff(project)["t"]["tables"][0]["columns"]
+    types = {column["name"]: column["old_type"] for column in columns}
+    assert types == {"year": "int64", "zip": "text"}
 
 
 def test_nested_and_mixed_json_values(make_project):

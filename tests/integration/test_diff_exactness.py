@@ -210,7 +210,7 @@ CASES = {
         {},
         workbook(SHEET),
         workbook(SHEET, author="b"),
-        "same author",
+        "same storage",
     ),
     "categories": (
         "Parquet",

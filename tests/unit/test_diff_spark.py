@@ -28,7 +28,7 @@ def compare(tmp_path):
         sides = stored(recipe, "old", old), stored(recipe, "new", new)
         found = compare_tables(space, *sides, [])
         sheets = ({None: side} for side in sides)
-        return judge_equal_tables(space, *sheets, [found], "json") if judge else found
+        return judge_equal_tables(space, *sheets, [found]) if judge else found
 
     with workspace(Settings(), Progress(print)) as space:
         yield compare
