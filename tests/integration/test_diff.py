@@ -154,7 +154,7 @@ def test_no_warning_quotes_a_skipped_line(make_project, recwarn):
     ("config", "cause"),
     [
         (csv("data/t.csv", load_args={"compression": "gzip"}), "BadGzipFile"),
-        (entry("yaml.YAML", "t.yml"), "ParserError"),
+        (entry("yaml.YAML", "t.yml"), "not valid YAML"),
     ],
 )
 def test_a_malformed_file_is_explained_and_not_quoted(make_project, config, cause):
