@@ -374,6 +374,19 @@ def test_a_class_of_ones_own_that_is_known_to_replace(make_project):
     assert project.load("x") == "new"
 
 
+def test_the_advised_family_works_for_a_class_with_no_filepath(make_project):
+    entries = {"x": custom("AtPath", path="data/x.txt")}
+    project = merged(make_project, entries, gives("old"), gives("new"))
+    advised = promote(project)[1]["x"].rpartition(", as ")[2]
+    project.set_hook(f"families={{datasets.AtPath: {advised}}}")
+    project.commit()
+    project.switch("again")
+    project.run_registered()
+    project.git("switch", "main")
+    assert promote(project, name="again") == ({"x"}, {})
+    assert project.load("x") == "new"
+
+
 def test_an_entry_that_never_overwrites_does_not_here_either(make_project):
     entry = text("data/x.txt", fs_args={"open_args_save": {"mode": "x"}})
     project = merged(make_project, {"x": entry}, gives("old"), gives("new"))

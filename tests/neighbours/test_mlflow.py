@@ -120,6 +120,15 @@ def test_each_branch_logs_its_own_artifacts_and_metrics(project, tracking):
     assert tracking.logged() == expected("branch", 2.0)
 
 
+def test_the_doctor_advises_no_family_that_would_refuse_an_artifact(project, tracking):
+    project.set_catalog({"plain": CATALOG["plain"]})
+    project.set_nodes("nodes.gives('trunk', 'plain')")
+    project.commit()
+    found = project.kedro("branch", "doctor")
+    assert "Never promoted" in found
+    assert "families" not in found
+
+
 def test_kedro_refuses_the_stock_versioned_artifact_even_without_the_hook(
     project, tracking
 ):

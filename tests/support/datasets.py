@@ -85,6 +85,11 @@ class Stubborn(TextDataset):
         super().__init__(filepath=f"data/fixed/{Path(filepath).name}")
 
 
+class AtPath(Plain):
+    def __init__(self, path):
+        super().__init__(path)
+
+
 class InFolder(Plain):
     def __init__(self, directory):
         super().__init__(Path(directory) / "value.txt")
