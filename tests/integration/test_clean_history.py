@@ -1,5 +1,7 @@
 """What `kedro branch clean` and `migrate` do with a branch's earlier results."""
 
+import json
+
 import pytest
 
 from kedro_steelcap.results.lookup import results_of
@@ -103,3 +105,43 @@ def test_a_history_moves_with_its_copy(make_project, tmp_path):
     project.cli("branch", "migrate")
     assert stored(project, "p", "fix") == ["2+same", "1+same"]
     assert tree(root / "x", branches=True) == {}
+
+
+def aside(project):
+    names = [b["name"] for b in project.cli("branch", "list", "--json")["branches"]]
+    return next(name for name in names if "~" in name)
+
+
+def test_an_only_copy_is_set_aside_though_the_present_one_stays(project):
+    project.save("a", "hand")
+    make(project, "a", "theirs")
+    record = "data/_branches/fix/_lineage/a.txt.json"
+    theirs = json.loads(project.read(record)) | {"project": "other"}
+    project.write(record, json.dumps(theirs))
+    make(project, "model", "1")
+    project.switch("main")
+    project.cli("branch", "clean", "-b", "fix", "--only-built")
+    assert stored(project, "a", aside(project)) == ["hand"]
+    assert project.read("data/_branches/fix/a.txt") == "theirs"
+
+
+@pytest.mark.parametrize("layout", ["folder", "suffix"])
+@pytest.mark.parametrize("here", ["main", "fix"])
+def test_an_only_copy_outlives_the_built_folder_around_it(make_project, layout, here):
+    project = make_project(CATALOG | {"in": text("data/p/in.txt")}, f"{layout=}")
+    project.switch("fix")
+    make(project, "p", {"x": "1"})
+    project.save("in", "hand")
+    project.switch(here)
+    project.cli("branch", "clean", "-b", "fix", "--only-built")
+    assert stored(project, "in", "fix" if here == "fix" else aside(project)) == ["hand"]
+
+
+def test_an_earlier_result_with_a_damaged_record_stays_where_it_is(project):
+    project.save("p", {"x": "hand"})
+    make(project, "p", {"x": "1"})
+    history = project.data / "_branches/fix/_lineage/_history"
+    next(history.rglob("*-r-*")).write_text("{")
+    project.switch("main")
+    assert "damaged" in project.cli("branch", "clean", "-b", "fix", "--only-built")
+    assert b"hand" in tree(history, branches=True).values()

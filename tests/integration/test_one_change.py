@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 import click
+import pandas as pd
 import pytest
 from click.testing import _NamedTextIOWrapper
 from kedro.io import core
@@ -14,6 +15,7 @@ from kedro.io import core
 from kedro_steelcap.ci import commands
 from kedro_steelcap.ci.trunk import update_trunk
 from kedro_steelcap.errors import RefusedError
+from kedro_steelcap.results import cleaning
 from kedro_steelcap.store import record
 from kedro_steelcap.store.files.local import LocalLocation
 from tests.integration.test_clean_history import make as save_by_node
@@ -88,6 +90,49 @@ def test_what_is_made_by_hand_while_a_cleaning_asks_stays(make, monkeypatch, how
     assert (project.load(name), project.status()["report"]) == ("mine", "missing")
     assert ("changed just now" in output) == (how != "new")
     assert branches(project) == ["dev"]
+
+
+def test_a_confirmed_cleaning_leaves_what_it_did_not_show(make, monkeypatch):
+    project = make()
+    project.switch("dev")
+    run(project, "one")
+    catalog = project.catalog()
+    while_asking(monkeypatch, lambda: catalog.save("model", "mine"))
+    assert "changed just now" in project.cli("branch", "clean")
+    assert (project.load("model"), project.status()["report"]) == ("mine", "missing")
+
+
+def test_a_table_that_is_saved_while_its_cleaning_asks_stays(
+    make_project, tmp_path, monkeypatch
+):
+    table = {"type": "pandas.SQLTableDataset", "table_name": "t", "credentials": "db"}
+    table["save_args"] = {"if_exists": "replace"}
+    con = {"con": f"sqlite:///{tmp_path / 'db'}"}
+    project = make_project({"t": table}, credentials={"db": con})
+    project.switch("dev")
+    catalog = project.catalog()
+    catalog.save("t", pd.DataFrame({"x": [1]}))
+    while_asking(monkeypatch, lambda: catalog.save("t", pd.DataFrame({"x": [2]})))
+    assert "changed just now" in project.cli("branch", "clean", "t")
+    assert list(project.load("t").x) == [2]
+
+
+def test_what_is_saved_while_a_cleaning_sets_aside_stays(make, monkeypatch):
+    project = make()
+    project.switch("dev")
+    project.save("raw", "first")
+    project.switch("main")
+    hand_over = cleaning.hand_over
+
+    def then_save(*arguments):
+        hand_over(*arguments)
+        with monkeypatch.context() as patch:
+            patch.setenv("STEELCAP_BRANCH", "dev")
+            project.save("raw", "second")
+
+    monkeypatch.setattr(cleaning, "hand_over", then_save)
+    project.cli("branch", "clean", "-b", "dev", "--only-built")
+    assert stored(project, "raw", "dev") == ["second", "first"]
 
 
 def test_a_pruning_leaves_a_history_that_was_saved_to_while_it_asked(make, monkeypatch):

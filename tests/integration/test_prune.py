@@ -121,7 +121,7 @@ def test_versions_that_a_branch_loads_or_pins_stay(project):
     project.cli("prune", "--keep", "1")
     assert versions(project) == names
     project.cli("prune", "--keep", "1", "--versions")
-    assert set(versions(project)) == {"old", "named", "pinned", "entry", "2", "3"}
+    assert set(names) - set(versions(project)) == {"1"}
     assert "were not erased" in project.cli(
         "prune", "--keep", "0", "--versions", fails=True
     )

@@ -11,7 +11,9 @@ from tests.support.project import opened
 
 
 def test_two_clones_undo_copy_and_put_in_a_bucket(make_clone, s3_server, bucket):
-    mine, theirs = make_clone("mine"), make_clone("theirs")
+    mine = make_clone("mine")
+    theirs = mine.clone(mine.path, mine.path.with_name("theirs"))
+    theirs.git("remote", "remove", "origin")
     mine._monkeypatch.setenv("STEELCAP_BRANCH", "main")
     s3_server.put(f"{bucket}/01/raw.txt", b"raw")
     for value in ("one", "two"):
@@ -85,7 +87,8 @@ def test_an_object_dropped_on_a_branch_is_taken_in(
     assert (opened(loaded)["a"] if name == "p" else loaded) == "dropped"
 
 
-def test_a_restore_reads_no_old_version(make_clone, s3_server):
+@pytest.mark.parametrize("names", [[], ["model"]])
+def test_a_restore_reads_no_old_version(make_clone, s3_server, names):
     project = make_clone()
     project._monkeypatch.setenv("STEELCAP_BRANCH", "main")
     counts = []
@@ -93,6 +96,6 @@ def test_a_restore_reads_no_old_version(make_clone, s3_server):
         for value in "123":
             project.save("model", value)
         s3_server.requests.clear()
-        assert "as a new version" in project.cli("restore", "--dryrun")
+        assert "as a new version" in project.cli("restore", *names, "--dryrun")
         counts.append(len(s3_server.requests))
     assert counts[1] <= counts[0]
