@@ -322,3 +322,14 @@ def test_a_cleaning_frees_a_full_disk_before_it_sets_aside(make, fill_disk):
     fill_disk(project.data)
     project.cli("branch", "clean", "-b", "dev", "--only-built")
     assert [stored(project, "raw", name) for name in branches(project)] == [["mine"]]
+
+
+def test_a_history_makes_room_for_what_is_set_aside_from_it(make, fill_disk):
+    project = make()
+    project.switch("dev")
+    project.save("model", "mine")
+    save_by_node(project, "model", "1", "2")
+    project.switch("main")
+    fill_disk(project.data)
+    project.cli("branch", "clean", "-b", "dev", "--only-built")
+    assert [stored(project, "model", name) for name in branches(project)] == [["mine"]]
