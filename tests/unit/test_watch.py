@@ -527,6 +527,10 @@ ATTACH, DROP = "c.sql(\"ATTACH 'db' AS a\")", "c.sql('DROP TABLE t')"
         ("c = duckdb.connect()", f"{ATTACH}; c.sql(\"SET search_path = 'memory.main,A.main'\"); {DROP}"),
         ("c = duckdb.connect()", f"{ATTACH}; c.sql('USE a'); c.sql(\"ATTACH IF NOT EXISTS 'db' AS a\"); {DROP}"),
         ("c = duckdb.connect()", f"c.begin(); {ATTACH}; c.sql('DROP TABLE a.t')"),
+        (f"c = duckdb.connect(); {ATTACH}", "c.sql('SELECT 1').insert_into('a.t')"),
+        (f"c = duckdb.connect(); {ATTACH}", "c.sql('SELECT 1').to_table(table_name='A.main.u')"),
+        (f"c = duckdb.connect(); {ATTACH}", "c.sql('SELECT 1').create_view('a.v')"),
+        (f"c = duckdb.connect(); {ATTACH}; c.sql('CREATE TABLE a.u (x INT)')", "c.table('a.u').insert([1])"),
     ],
 )  # fmt: skip
 def test_a_write_to_duckdb_is_refused_however_its_file_was_opened(
