@@ -263,6 +263,21 @@ def test_a_folder_that_is_restricted_later_takes_its_copies_along(disk, branch):
     assert BOB.finds("secret", disk.root)
 
 
+@pytest.mark.parametrize("how", ["save", "migrate"])
+def test_a_file_that_is_restricted_later_takes_its_history_along(disk, how):
+    for value in "early", "secret", "present":
+        disk.save(ANN, "a", value)
+    assert EVE.finds("early", disk.root)
+    (disk.root / "a.txt").chmod(0o660)
+    if how == "save":
+        disk.save(ANN, "a", "later")
+    else:
+        disk.cli(ANN, "branch", "migrate")
+    assert EVE.finds("secret", disk.root) == EVE.finds("early", disk.root) == []
+    assert BOB.finds("secret", disk.root)
+    disk.save(BOB, "a", "a colleague's")
+
+
 def test_migrate_makes_them_follow_at_once(disk):
     for branch, value in ("dev", "secret"), ("main", "secret"), ("main", "later"):
         disk.save(ANN, "x", value, branch)
