@@ -10,6 +10,7 @@ import cloudpickle
 import joblib
 import pandas as pd
 import pytest
+from joblib.externals.loky import get_reusable_executor
 from kedro.io import DatasetError
 
 from kedro_steelcap.errors import RefusedError, UnfinishedError
@@ -109,6 +110,18 @@ def test_so_do_its_pickled_methods(with_entry, kind, dumps):
     assert sent(dataset.load, dumps)() == "trunk"
     with pytest.raises(DatasetError, match="was pickled"):
         sent(dataset.save, dumps)("dev")
+
+
+def test_a_dataset_stays_isolated_in_joblibs_workers(with_entry):
+    project = with_entry(KINDS["file"])
+    try:
+        for branch in "main", "dev":
+            project.switch(branch)
+            dataset = project.catalog()["x"]
+            joblib.Parallel(2)([joblib.delayed(dataset.save)(branch)])
+    finally:
+        get_reusable_executor().shutdown()
+    assert (project.load("x"), project.read("data/x.txt")) == ("dev", "main")
 
 
 def test_a_pickled_dataset_moves_no_checkpoint(with_entry):
