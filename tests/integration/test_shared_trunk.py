@@ -240,6 +240,7 @@ def test_a_stale_mirror_counts_until_the_teams_remote_is_named(team):
     ann.run_registered()
     publish(ann, "two")
     assert "git config steelcap.remote" in refusal(team, ann)
+    assert "NAME is origin or mirror" in refusal(team, ann)
     ann.git("config", "steelcap.remote", "misspelt")
     assert "misspelt" in refusal(team, ann)
     ann.git("config", "steelcap.remote", "origin")
@@ -256,11 +257,40 @@ def test_the_records_tell_a_fork_that_is_the_only_remote(team, monkeypatch, job)
     assert "/remote', which is no remote of this clone" in refusal(team, bob)
 
 
+def test_a_fork_does_not_take_the_teams_branches_for_deleted(team):
+    ann, bob = team.ann, team.ann.clone(fork(team), team.store.with_name("Bob"))
+    ann.switch("idea")
+    publish(ann, "two")
+    ann.run_registered()
+    before = tree(team.store, branches=True)
+    clean = ("branch", "clean", "--stale", "--days=0", "--any-author", "--yes")
+    assert "no remote of this clone" in bob.cli(*clean, fails=True)
+    assert tree(team.store, branches=True) == before
+
+    ann.git("push", "origin", ":idea")
+    team.join("Job").cli(*clean)
+    assert not (team.store / "_branches/idea/model.txt").exists()
+
+
+def test_a_jobs_checkout_writes_the_trunk_and_records_no_token(team, monkeypatch):
+    publish(team.ann, "two")
+    job = team.join("Job", "--depth=1")
+    url = f"https://job:t0ken@git.example/{repository_name(str(team.remote))}.git"
+    job.git("config", f"url.{team.remote.as_uri()}.insteadOf", url)
+    job.git("remote", "set-url", "origin", url)
+    job.git("switch", "--detach")
+    monkeypatch.setenv("CI_COMMIT_BRANCH", "main")
+    job.run_registered()
+    assert job.load("report") == "RAW+TWO"
+    files = (*team.store.rglob("*"), *job.path.glob(".steelcap/**/*"))
+    assert not any(b"t0ken" in file.read_bytes() for file in files if file.is_file())
+
+
 def test_a_repository_that_has_moved_is_named_once(team):
     moved = fork(team, "moved.git")
     team.ann.git("remote", "set-url", "origin", str(moved))
     refusal(team, team.ann)
-    team.ann.git("config", "steelcap.remote", repository_name(str(moved)))
+    team.ann.git("config", "steelcap.remote", repository_name(str(moved)).title())
     team.ann.run_registered()
     bob = team.ann.clone(moved, team.store.with_name("Bob"))
     publish(bob, "two")
