@@ -156,6 +156,16 @@ def test_what_was_there_before_stays_until_it_is_erased(make):
     assert stored(project, "raw", None) == ["4"]
 
 
+def test_a_damaged_record_does_not_cost_what_was_there_before(make):
+    project = make(hook="keep=1")
+    catalog = project.catalog()
+    catalog.save("raw", "1")
+    next(project.data.glob("_lineage/_history/raw.txt/*-r-*")).write_text("{")
+    for word in "23":
+        catalog.save("raw", word)
+    assert b"raw" in tree(project.data).values()
+
+
 def test_the_trunks_job_is_one_change(make, monkeypatch):
     project = make()
     run(project, "one")

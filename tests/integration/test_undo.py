@@ -236,6 +236,55 @@ def test_after_a_killed_save_the_last_change_is_undone(make, tmp_path):
 
 
 @needs_fork
+def test_a_killed_save_of_a_version_does_not_hide_the_one_before(make, tmp_path):
+    project = make(model=text("data/model.txt", versioned=True))
+    run(project, "one", "two")
+    shutil.copytree(project.data, tmp_path / "saved")
+    catalog = project.catalog()
+    for _ in killed_at_each_step(lambda: catalog.save("model", "new")):
+        expected = made("two" if project.load("model") == "new" else "one")
+        project.cli("restore")
+        assert both(project) == expected
+        shutil.rmtree(project.data)
+        shutil.copytree(tmp_path / "saved", project.data)
+
+
+@needs_fork
+def test_a_killed_version_that_loads_gave_comes_back(make, tmp_path):
+    project = make(model=text("data/model.txt", versioned=True))
+    project.save("model", "old")
+    shutil.copytree(project.data, tmp_path / "saved")
+    catalog = project.catalog()
+    for _ in killed_at_each_step(lambda: catalog.save("model", "new")):
+        expected = project.load("model")
+        project.save("model", "later")
+        project.cli("restore")
+        assert project.load("model") == expected
+        shutil.rmtree(project.data)
+        shutil.copytree(tmp_path / "saved", project.data)
+
+
+def test_a_dropped_version_does_not_hide_an_older_one_copied_since(make):
+    project = make(model=text("data/model.txt", versioned=True))
+    for branch in ("main", "theirs", "mine"):
+        project.switch(branch)
+        project.save("model", branch)
+    project.cli("restore")
+    project.cli("branch", "copy", "theirs")
+    assert project.load("model") == "theirs"
+    project.cli("restore")
+    assert project.load("model") == "main"
+
+
+def test_moved_partitions_are_not_taken_for_a_checkpoint(make):
+    project = make(days=parts("data/days", "Incremental"))
+    project.save("days", {"1": "one"})
+    project.edit("conf/base/catalog.yml", "data/days", "data/other")
+    assert actions(project, "restore") == {"days": "leave"}
+    assert project.read("data/days/1.txt") == "one"
+
+
+@needs_fork
 @pytest.mark.parametrize("words", [["two"], ["one", "two"]])
 def test_a_killed_restore_does_all_or_nothing(make, tmp_path, words):
     project = make()
@@ -296,6 +345,18 @@ def test_a_copy_gives_the_same_loads_and_is_undone(make):
     assert project.load("raw") == "hand"
     project.switch("main")
     assert "only on a branch" in project.cli("branch", "copy", "two", fails=True)
+
+
+@pytest.mark.parametrize("words", [["one"], ["one", "two"]])
+def test_a_copy_does_not_pass_over_a_damaged_record(make, words):
+    project = make()
+    project.switch("theirs")
+    run(project, *words)
+    project.write("data/_branches/theirs/_lineage/model.txt.json", "{")
+    project.switch("mine")
+    refusal = project.cli("branch", "copy", "theirs", fails=True)
+    assert "`kedro branch copy theirs report`" in refusal
+    assert actions(project, "branch", "copy", "theirs", "report") == {"report": "copy"}
 
 
 @pytest.mark.parametrize("versioned", [False, True])
