@@ -217,6 +217,17 @@ def test_what_shows_nothing_of_itself_is_named(load):
     assert code.opaque == "constant shop.nodes.LOCK"
 
 
+def printed_under_hash_seeds(program, folder, seeds):
+    return {
+        subprocess.check_output(
+            [sys.executable, "-c", program],
+            cwd=folder,
+            env={**os.environ, "PYTHONHASHSEED": seed},
+        ).splitlines()[-1]
+        for seed in seeds
+    }
+
+
 def test_it_is_the_same_in_every_process(tmp_path):
     write(tmp_path)
     program = (
@@ -224,14 +235,7 @@ def test_it_is_the_same_in_every_process(tmp_path):
         "from kedro_steelcap.code.fingerprinter import Fingerprinter; "
         "print(Fingerprinter(Path.cwd()).of(NODE).parts)"
     )
-    found = {
-        subprocess.check_output(
-            [sys.executable, "-c", program],
-            cwd=tmp_path,
-            env={**os.environ, "PYTHONHASHSEED": seed},
-        ).splitlines()[-1]
-        for seed in "12"
-    }
+    found = printed_under_hash_seeds(program, tmp_path, "12")
     assert len(found) == 1
 
 
@@ -368,14 +372,7 @@ def test_set_up_is_the_same_in_every_process(tmp_path):
         "found = set_up.SetUp(sources.source_of, 'shop').at_import()\n"
         "print([reach.parts for _, reach in found])"
     )
-    found = {
-        subprocess.check_output(
-            [sys.executable, "-c", program],
-            cwd=tmp_path,
-            env={**os.environ, "PYTHONHASHSEED": seed},
-        ).splitlines()[-1]
-        for seed in "123"
-    }
+    found = printed_under_hash_seeds(program, tmp_path, "123")
     assert [b"d = 1" in each for each in found] == [True]
 
 

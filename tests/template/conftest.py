@@ -31,16 +31,20 @@ def own_template(template, tmp_path):
     return tmp_path / "template"
 
 
-@pytest.fixture
-def source(template, tmp_path):
-    """The template at release 0.2.0, with today's as FETCH_HEAD."""
-    released = "cf97a39"
+def template_at(released, template, tmp_path):
+    """Clone the template at a released commit, with today's as FETCH_HEAD."""
     if run("git", "cat-file", "-e", released, cwd=REPOSITORY, check=False).returncode:
         pytest.skip("needs the repository's history")
     git(tmp_path, "clone", "--no-checkout", "--no-tags", REPOSITORY, "source")
     git(tmp_path / "source", "switch", "--create", "releases", released)
     git(tmp_path / "source", "fetch", template)
     return tmp_path / "source"
+
+
+@pytest.fixture
+def source(template, tmp_path):
+    """The template at release 0.2.0, with today's as FETCH_HEAD."""
+    return template_at("cf97a39", template, tmp_path)
 
 
 @pytest.fixture(scope="session")

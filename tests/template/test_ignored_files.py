@@ -2,7 +2,8 @@
 
 import pytest
 
-from .helpers import REPOSITORY, commit, contents, edit, generate, git, run
+from .conftest import template_at
+from .helpers import commit, contents, edit, generate, git
 from .jobs import read_jobs
 
 RELEASE = "b237962"
@@ -17,12 +18,7 @@ RULES = {
 @pytest.fixture
 def released(tmp_path, template):
     """The template at release 0.3.0, with today's as FETCH_HEAD."""
-    if run("git", "cat-file", "-e", RELEASE, cwd=REPOSITORY, check=False).returncode:
-        pytest.skip("needs the repository's history")
-    git(tmp_path, "clone", "--no-checkout", "--no-tags", REPOSITORY, "source")
-    git(tmp_path / "source", "switch", "--create", "releases", RELEASE)
-    git(tmp_path / "source", "fetch", template)
-    return tmp_path / "source"
+    return template_at(RELEASE, template, tmp_path)
 
 
 def publish_today(source):
