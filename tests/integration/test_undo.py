@@ -445,3 +445,18 @@ def test_a_cleaned_copy_comes_back(make, layout):
     project.switch("other")
     project.cli("branch", "copy", "dev")
     assert (both(project), stale(project)) == (made("three"), set())
+
+
+@pytest.mark.parametrize("branch", ["main", "dev"])
+@pytest.mark.parametrize("versioned", [False, True])
+def test_a_restore_does_not_pass_over_a_damaged_record(make, branch, versioned):
+    project = make(model=text("data/model.txt", versioned=versioned))
+    project.switch(branch)
+    run(project, *["one", "two"][: 1 + versioned])
+    record = project.catalog().overlay("model").state().layers[0].copy.record_place
+    record.write(b"{")
+    before = tree(project.data, branches=True)
+    for names in [], ["model"]:
+        assert f"{record} is damaged" in project.cli("restore", *names, fails=True)
+    assert tree(project.data, branches=True) == before
+    assert set(actions(project, "restore", "report")) == {"report"}
