@@ -20,6 +20,7 @@ def dataset(name, *inputs, **more):
         "reasons": [],
         "causes": {},
         "stale_ancestors": [],
+        "accepted": [],
         "altered": False,
         "superseded": False,
         "inputs": list(inputs),

@@ -6,11 +6,11 @@ from dataclasses import asdict, replace
 import pytest
 
 from kedro_steelcap.planning.groups import dependants, groups_of
-from kedro_steelcap.planning.keys import as_source, made_from
+from kedro_steelcap.planning.keys import made_from
 from kedro_steelcap.planning.plan import plan
 from kedro_steelcap.planning.runner import BuildPolicy
 from kedro_steelcap.planning.specs import DatasetSpec, NodeSpec, Specs
-from kedro_steelcap.planning.states import UNFINISHED, State
+from kedro_steelcap.planning.states import UNFINISHED, State, as_source
 from kedro_steelcap.planning.walk import walk
 from kedro_steelcap.store.record import Record, Source
 

@@ -6,11 +6,11 @@ import pytest
 
 from kedro_steelcap.planning.candidates import Reuse
 from kedro_steelcap.planning.groups import groups_of
-from kedro_steelcap.planning.keys import as_source, made_from
+from kedro_steelcap.planning.keys import made_from
 from kedro_steelcap.planning.plan import plan
 from kedro_steelcap.planning.promotion_policy import UP_TO_DATE, PromotionPolicy, choose
 from kedro_steelcap.planning.runner import BuildPolicy
-from kedro_steelcap.planning.states import State
+from kedro_steelcap.planning.states import State, as_source
 from kedro_steelcap.planning.walk import walk
 from kedro_steelcap.store.record import Record
 from tests.unit.test_plan import FILE, at, changed, node, recorded, specs_with
