@@ -16,6 +16,7 @@ from benchmarks.catalogs import git
 FILES = 10_000
 REGISTRY = """
 import copy
+import multiprocessing
 from pathlib import Path
 
 from kedro.pipeline import Pipeline, node
@@ -30,17 +31,27 @@ def read():
 def copy_rows():
     return len(copy.deepcopy([{"n": n, "tags": [str(n)]} for n in range(200_000)]))
 
+def map_items():
+    with multiprocessing.Pool(2) as pool:
+        total = sum(pool.map(abs, range(30_000)))
+        # Only workers that are waited for count in the processor time.
+        pool.close()
+        pool.join()
+    return total
+
 def nothing():
     return 0
 
 def register_pipelines():
     functions = {"__default__": nothing, "files": read, "copy": copy_rows}
+    functions["pool"] = map_items
     return {name: Pipeline([node(f, None, "out")]) for name, f in functions.items()}
 """
 CASES = {
     "does nothing": "__default__",
     f"opens {FILES:,} files": "files",
     "deep-copies 200,000 rows": "copy",
+    "maps 30,000 items in a pool": "pool",
 }
 SETTINGS = {
     "plain": "",
@@ -52,7 +63,7 @@ def run(folder: Path, arguments: Namespace) -> None:
     """The sides take turns, and each ratio is the median of those within a round."""
     for side, settings in SETTINGS.items():
         _write_project(folder / side, settings)
-    print(f"{'A node that':26}{'plain':>7}{'elapsed':>14}{'CPU time':>14}")
+    print(f"{'A node that':28}{'plain':>7}{'elapsed':>14}{'CPU time':>14}")
     for case, pipeline in CASES.items():
         times = defaultdict(list)
         for turn in range(arguments.rounds + 1):
@@ -63,7 +74,7 @@ def run(folder: Path, arguments: Namespace) -> None:
         for clock in 0, 1:
             ratio = median(ours[clock] / theirs[clock] for ours, theirs in pairs)
             cells += f"{ratio:8.3f} times"
-        print(f"{case:26}{cells}")
+        print(f"{case:28}{cells}")
 
 
 def _time(project: Path, pipeline: str) -> tuple[float, float]:

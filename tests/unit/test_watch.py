@@ -422,6 +422,70 @@ def test_worker_processes_are_heard_and_refused() -> None:
     assert Path("a.csv").exists()
 
 
+MANY = """
+import multiprocessing, os, sys
+from concurrent.futures import ProcessPoolExecutor
+from joblib import Parallel, delayed
+from kedro_steelcap.observing import events
+from kedro_steelcap.observing.watch import watching
+
+def work(item):
+    os.path.exists("same")
+    return os.getpid(), events.WATCHES.get()[-1].name
+
+if __name__ == "__main__":
+    with multiprocessing.Pool(1) as pool, ProcessPoolExecutor(1) as executor:
+        batches = lambda f, items: Parallel(2)(map(delayed(f), items))
+        for each in 2 * [pool.map, pool.imap, executor.map, batches]:
+            with watching(lambda _, path: print(os.path.basename(path))):
+                assert len(set(each(work, range(100)))) < 6
+"""
+
+
+def test_a_worker_begins_one_watch_for_all_items_and_another_for_the_next_node():
+    Path("many.py").write_text(MANY)
+    said = subprocess.check_output([sys.executable, "many.py"], text=True)
+    assert said.split() == ["same"] * 8
+
+
+SERVES = """import socket
+def serve(server):
+ with server.accept()[0] as peer: peer.recv(1); peer.sendall(Path('a.csv').read_bytes())
+def ask(address, family):
+ with socket.socket(family) as c: c.connect(address); c.sendall(b'?'); assert c.recv(1)
+def talk(address, family=socket.AF_INET):
+ here, there = os.pipe()
+ if not (child := os.fork()):
+  try:
+   server = socket.create_server(address, family=family)
+   os.write(there, repr(server.getsockname()).encode()); serve(server)
+  finally: os._exit(0)
+ os.close(there); ask(eval(os.read(here, 999)), family); os.waitpid(child, 0); os.close(here)"""
+forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+
+
+@forks
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+@pytest.mark.parametrize("address", ["('127.0.0.1', 0)", "'s', socket.AF_UNIX"])
+def test_a_childs_socket_is_no_other_machine_and_its_reads_count(address: str) -> None:
+    assert run(f"{SERVES} | talk({address})") == {"read a.csv"}
+
+
+def test_listening_on_one_port_does_not_excuse_another() -> None:
+    database = socket.create_server(("127.0.0.1", 0))
+    with database, heard() as events, socket.create_server(("127.0.0.1", 0)):
+        socket.create_connection(database.getsockname()).close()
+    assert events == {"machine 127.0.0.1"}
+
+
+@forks
+def test_a_worker_that_no_watch_follows_is_another_program() -> None:
+    """A library's copy of `multiprocessing` starts its workers in this way."""
+    top = "import types; from multiprocessing.util import spawnv_passfds as s, __dict__ as names; spawn = types.FunctionType(s.__code__.replace(co_filename=__file__), names.copy()); spawn.__globals__['__name__'] = 'copied'"
+    body = "python = os.fsencode(sys.executable); os.waitpid(spawn(python, [python, '-Sc', ''], []), 0)"
+    assert run(f"{top} | {body}") == {f"program {Path(sys.executable).name}"}
+
+
 CLOCKS = {
     "return date.today()": ["date.today"],
     "return dt.datetime.now(UTC).year": ["datetime.now"],
