@@ -11,7 +11,7 @@ from kedro_steelcap.debug import failures
 from kedro_steelcap.errors import RefusedError
 from tests.integration.test_build import plan
 from tests.support.notebooks import OPENING, notebook, set_steps
-from tests.support.project import parts, text, tree
+from tests.support.project import parts, text, tree, without_node_records
 
 pytestmark = pytest.mark.slow
 
@@ -70,7 +70,8 @@ def project(make_project, tmp_path):
 
 
 def everything(project):
-    return tree(project.data, True), tree(project.path.parent / "lake", True)
+    data = without_node_records(tree(project.data, True))
+    return data, tree(project.path.parent / "lake", True)
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,15 @@ def tree(folder, branches=False):
     }
 
 
+def without_node_records(files):
+    """A tree, less the record that a failed node leaves and its entry in the index."""
+    return {
+        name: content
+        for name, content in files.items()
+        if "/_nodes/" not in name and not ("index.d/" in name and b'"_nodes' in content)
+    }
+
+
 class Project:
     def __init__(
         self, path, monkeypatch, catalog, hook, git=True, credentials=None, name="demo"

@@ -68,7 +68,7 @@ def recorded(states, name, **fields):
 
 
 def planned(specs, states, cautious=False):
-    verdicts = plan(specs, states.__getitem__, cautious)
+    verdicts = plan(specs, lambda name: states.get(name, State("missing")), cautious)
     return {n: (v.state, v.reasons) for n, v in verdicts.items()}
 
 

@@ -13,7 +13,14 @@ from kedro.pipeline import node
 from kedro.runner import SequentialRunner
 
 from tests.support.nodes import gives, yields
-from tests.support.project import custom, opened, parts, text, tree
+from tests.support.project import (
+    custom,
+    opened,
+    parts,
+    text,
+    tree,
+    without_node_records,
+)
 
 FILE = "data/x.txt"
 
@@ -57,7 +64,7 @@ def test_a_failed_save_leaves_every_file_as_it_was(
     with pytest.raises((DatasetError, OSError)):
         project.run(gives(new, "x"))
 
-    assert tree(project.data, branches=True) == before
+    assert without_node_records(tree(project.data, branches=True)) == before
     assert (opened(project.load("x")) if "path" in entry else project.load("x")) == old
 
 

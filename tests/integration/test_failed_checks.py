@@ -1,0 +1,116 @@
+"""A node that failed on a branch holds back the results that it was given."""
+
+import pytest
+
+from tests.integration.test_promote import leave, promote
+from tests.support.project import text
+
+pytestmark = pytest.mark.slow
+NODES = "src/demo/nodes.py"
+CODE = """
+def make():
+    return "good"
+
+def copy(value):
+    return value
+
+def check(value):
+    assert value != "bad"
+    return value
+"""
+REGISTRY = """
+from kedro.pipeline import Pipeline, node
+from demo.nodes import *
+
+def register_pipelines():
+    rest = [
+        node(make, None, "x", name="make"),
+        node(copy, "x", "y", name="after"),
+        node(lambda: make() + "!", None, "aside", name="aside"),
+    ]
+    checks = [{checks}]
+    return dict(__default__=Pipeline({default}), checks=Pipeline(checks))
+"""
+NO_OUTPUT = 'node(lambda x: check(x) and None, "x", None, name="check")'
+STORED = 'node(check, "x", "z", name="check")'
+GIVES_MEMORY = 'node(check, "x", "m", name="check"), node(copy, "m", "z", name="pass")'
+TAKES_MEMORY = 'node(copy, "x", "m", name="pass"), node(check, "m", "z", name="check")'
+
+
+def register(project, checks, default="rest + checks"):
+    source = REGISTRY.format(checks=checks, default=default)
+    project.write("src/demo/pipeline_registry.py", source)
+
+
+@pytest.fixture
+def failing(make_project):
+    """The branch has made bad data, and its check has failed."""
+
+    def failing(checks, default="rest + checks"):
+        names = ("x", "y", "z", "aside")
+        project = make_project({name: text(f"data/{name}.txt") for name in names})
+        project.write(NODES, CODE)
+        register(project, checks, default)
+        project.commit()
+        project.cli("build")
+        project.switch("dev")
+        project.edit(NODES, '"good"', '"bad"')
+        project.cli("build", "--nodes=make,after,aside")
+        project.cli("build", "--pipeline=checks", "--keep-going", fails=True)
+        return project
+
+    return failing
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [[NO_OUTPUT], [STORED], [GIVES_MEMORY], [TAKES_MEMORY], [STORED, "rest"]],
+    ids=["no output", "stored", "gives memory", "takes memory", "another pipeline"],
+)
+def test_neither_a_promotion_nor_a_cautious_build_takes_the_data(failing, shape):
+    project = failing(*shape)
+    leave(project)
+    promoted, left = promote(project)
+    assert promoted == {"aside"}
+    assert all("last run of `check` on the branch failed" in left[n] for n in "xy")
+    project.cli("branch", "clean", "-b", "dev")
+    project.cli("build", "--cautious")
+    assert (project.load("x"), project.load("y")) == ("good", "good")
+    assert "`check` failed" in project.cli("plan", "--cautious")
+
+    project.edit(NODES, 'return "bad"', 'return "mended"')
+    project.cli("build")
+    project.edit(NODES, "mended", "later")
+    project.cli("build", "--cautious")
+    assert project.load("y") == "later"
+
+
+@pytest.mark.parametrize("checks", [NO_OUTPUT, STORED, GIVES_MEMORY])
+def test_a_later_run_that_passes_lets_the_data_go(failing, checks):
+    project = failing(checks)
+    project.edit(NODES, '!= "bad"', '!= "worse"')
+    project.cli("build")
+    leave(project)
+    assert {"x", "y"} <= promote(project)[0]
+
+
+def test_an_edited_check_must_run_again_and_a_deleted_one_need_not(failing):
+    project = failing(STORED)
+    project.edit(NODES, '!= "bad"', '!= "worse"')
+    leave(project)
+    assert promote(project)[0] == {"aside"}
+    register(project, "")
+    project.commit()
+    assert promote(project)[0] == {"x", "y"}
+
+
+def test_a_broken_edit_that_was_undone_holds_nothing_back(failing):
+    project = failing(STORED)
+    project.edit(NODES, 'return "bad"', 'return "mended"')
+    project.cli("build")
+    project.edit(NODES, "value !=", "value ==")
+    project.cli("build", "--keep-going", fails=True)
+    project.edit(NODES, "value ==", "value !=")
+    project.cli("build")
+    leave(project)
+    assert {"x", "y", "z"} <= promote(project)[0]
