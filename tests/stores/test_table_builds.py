@@ -439,3 +439,20 @@ def test_a_delta_table_goes_by_its_last_commit(make_project):
     shutil.rmtree(raw)
     write_deltalake(raw, rows(2))
     assert due(project).keys() == {"log"}
+
+
+@sqlite
+def test_a_table_that_was_edited_by_hand_is_set_aside(make, db, monkeypatch):
+    entries = {name: table(name) for name in ("made", "fixed")}
+    project = make(entries, "sales made", "sales fixed")
+    project.switch("dev")
+    built(project)
+    [copy] = [n for n in db.tables() if "fixed" in n and not n.endswith("_r")]
+    db.run(f"UPDATE {copy} SET n = 0")
+    project.switch("main")
+    cleaned = project.cli("branch", "clean", "-b", "dev", "--only-built", "--json")
+    [report] = cleaned["branches"]
+    [removed], [kept] = report["removed"], report["kept"]
+    assert "made" in removed
+    monkeypatch.setenv("STEELCAP_BRANCH", kept["set_aside"])
+    assert values(project, "fixed") == [0, 0]
