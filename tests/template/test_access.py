@@ -3,7 +3,9 @@
 import base64
 import json
 import os
+import socketserver
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -235,6 +237,22 @@ first = read()
 exit(7 if any(time.sleep(0.02) or read() != first for _ in range(500)) else 0)"""
 
     assert signed_in(ROLES["s3"], code) == 7
+
+
+def test_a_garbled_answer_from_the_forge_is_explained(job):
+    class Garbled(socketserver.StreamRequestHandler):
+        def handle(self):
+            while self.rfile.readline().strip():
+                pass
+            self.wfile.write(b"no status line\r\n")
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Garbled) as forge:
+        url = f"http://127.0.0.1:{forge.server_address[1]}/?a=b"
+        job.setenv("ACTIONS_ID_TOKEN_REQUEST_URL", url)
+        threading.Thread(target=forge.handle_request, daemon=True).start()
+
+        with pytest.raises(SteelcapError, match="gave this job no OIDC token"):
+            signed_in(ROLES["s3"], "")
 
 
 def test_a_google_key_that_gitlab_can_mask_is_a_file_only_meanwhile(job, capfd):

@@ -1,8 +1,11 @@
 """A request's job builds its branch and reports the diff, beside the user's data."""
 
 import os
+from concurrent.futures import BrokenExecutor
 
 import pytest
+
+from kedro_steelcap.ci import review
 
 from .helpers import commit, contents, edit, git
 from .jobs import CODE
@@ -107,3 +110,18 @@ def test_a_fork_leaves_shared_data_alone(new_team, tmp_path):
     assert "is not on this machine" in job.stdout
     assert "review failed" in (job.path.parent / "summary.md").read_text()
     assert not store.exists()
+
+
+def test_the_report_says_that_the_review_failed_whatever_stopped_it(
+    tmp_path, monkeypatch
+):
+    def killed(path):
+        raise BrokenExecutor("the process that opens the project was killed")
+
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+    monkeypatch.setattr(review, "gather_facts", killed)
+
+    with pytest.raises(BrokenExecutor):
+        review.review(tmp_path)
+
+    assert "review failed" in (tmp_path / "build/review/diff.md").read_text()
