@@ -3,6 +3,7 @@
 import hashlib
 import sys
 import textwrap
+import time
 
 import pytest
 from kedro.framework.session import KedroSession
@@ -301,3 +302,78 @@ def test_a_duckdb_node_stores_every_chunk_and_goes_idle(built):
     assert stale(project) == {}
     project.write("q.sql", "2")
     assert stale(project) == {"first": ["`q.sql` changed"]}
+
+
+SHARED = {
+    "jinja": (
+        "import jinja2\nENV = jinja2.Environment(loader=jinja2.FileSystemLoader('.'))",
+        "ENV.get_template(NAME()).render()",
+    ),
+    "property": (
+        "class Queries:\n    @functools.cached_property\n"
+        "    def text(self): return Path(NAME()).read_text()\nQUERIES = Queries()",
+        "QUERIES.text",
+    ),
+    "memo": (
+        "def memo(f):\n    known = []\n"
+        "    return lambda: (known or known.extend([f()]) or known)[0]\n"
+        "@memo\ndef query(): return Path(NAME()).read_text()",
+        "query()",
+    ),
+    "late": ("def late():\n    from demo.late import TEXT\n    return TEXT", "late()"),
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "runner"),
+    [(kind, "Sequential") for kind in SHARED] + [("jinja", "Thread")],
+)
+def test_a_file_behind_a_shared_object_counts_for_each_node(built, kind, runner):
+    top, use = SHARED[kind]
+    project = built("raw")
+    source = (project.path / "src/demo/pipeline_registry.py").read_text()
+    source = source.replace("str(raw)", f"{use}[:0]").replace("repr(type(value))", use)
+    source += f"\n{top}\ndef NAME(): return 'Q.SQL'.lower()\n"
+    project.write("src/demo/pipeline_registry.py", source)
+    late = "import pathlib\nTEXT = pathlib.Path('Q.SQL'.lower()).read_text()"
+    project.write("src/demo/late.py", late)
+    for content in "234":
+        project.write("q.sql", content)
+        project.cli("build", f"--runner={runner}Runner")
+        assert (project.load("out"), stale(project)) == (content, {})
+
+
+def test_a_node_in_doubt_does_not_infect_those_that_reach_its_objects(built):
+    body = "subprocess.run([sys.executable, '-V']) and SHARED and 1"
+    project = built(body, second="str(len(SHARED))\nSHARED = [bytearray()]")
+    assert list(stale(project)) == ["first"]
+
+
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="needs tzset")
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("datetime.datetime.fromtimestamp(0)", {"first": ["the time zone changed"]}),
+        ("datetime.datetime.fromtimestamp(0, datetime.timezone.utc)", {}),
+    ],
+)
+def test_the_time_zone_counts_only_where_it_is_used(built, monkeypatch, body, expected):
+    project = built(body)
+    assert stale(project) == {}
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", "XYZ-11:15")
+            time.tzset()
+            assert stale(project) == expected
+    finally:
+        time.tzset()
+
+
+@pytest.mark.parametrize(
+    ("value", "word"), [("today", "today"), ("d < current_date", "current_date")]
+)
+def test_a_parameter_may_be_the_clock(built, value, word):
+    project = built("size")
+    project.write("conf/base/parameters.yml", f"size:\n  end: {value}")
+    project.cli("build")
+    assert stale(project) == {"first": [f"it reads the clock, through `{word}`"]}
