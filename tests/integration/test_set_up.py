@@ -2,14 +2,17 @@
 
 import gzip
 import re
+import shutil
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from kedro.framework.project import pipelines
 
 from kedro_steelcap.catalog.status import state_of
+from kedro_steelcap.cli import commands
 from kedro_steelcap.code import libraries
 from kedro_steelcap.planning import differences
 from kedro_steelcap.planning.specs import specs_of
@@ -193,6 +196,153 @@ RATE = {"parameters": FILES["parameters"].replace("rate: 1", "rate: <<1|2>>")}
 )
 def test_hooks_count_if_they_touch_a_run(edited, files, reasons):
     assert edited(files).get("b") == reasons
+
+
+READING = """
+  @hook_impl
+  def %s(self, %s): random.seed(str(%s))
+"""
+TEXT = "open('conf/house.txt').read()"
+CHANGED = "`{}`, which set-up or a hook reads, changed".format
+HOUSE = CHANGED("conf/house.txt")
+
+
+def set_up(seed):
+    start = "import os, pathlib, random\nHERE = pathlib.Path(__file__).parent\n"
+    return {A: f"{start}random.seed(str({seed}))\n{FILES[A]}"}
+
+
+def in_hook(event, argument, seed):
+    return hooks(READING % (event, argument, seed))
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        (set_up(TEXT), HOUSE),
+        (set_up("(HERE.parents[3] / 'conf' / 'house.txt').read_text()"), HOUSE),
+        (set_up("open(f'conf/{str.lower(\"HOUSE\")}.txt').read()"), HOUSE),
+        (set_up("os.getenv('SEED')"), CHANGED("SEED")),
+        (set_up("os.getenv('LATER')"), CHANGED("LATER")),
+        (set_up("os.getenv('API_TOKEN') + open('.env').read()"), None),
+        ({A: "import os\nos.environ.setdefault('SEED', '1')\n" + FILES[A]}, None),
+        ({A: f"import random\nrandom.seed(1)\nX = {TEXT}\n{FILES[A]}"}, None),
+        (in_hook("after_context_created", "context", TEXT), HOUSE),
+        (in_hook("before_node_run", "node", TEXT), HOUSE),
+        (in_hook("before_dataset_saved", "node", TEXT), HOUSE),
+        (in_hook("before_node_run", "node", f"({TEXT}, (yield))"), HOUSE),
+        (
+            hooks(
+                f"  def __init__(self): self.more = len({TEXT})"
+                + "\n"
+                + SEEDING.split("\n", 2)[2]
+            ),
+            HOUSE,
+        ),
+        (
+            in_hook("before_node_run", "", "__import__('os').environ['SEED']"),
+            CHANGED("SEED"),
+        ),
+        (
+            in_hook(
+                "after_context_created", "context", "context.config_loader['globals']"
+            ),
+            "`globals.size`, which a hook reads, changed",
+        ),
+        (
+            in_hook(
+                "after_context_created",
+                "context",
+                "(context.config_loader['credentials'], context.catalog)",
+            ),
+            None,
+        ),
+        (hooks(f"  @hook_impl\n  def before_node_run(self): log.info({TEXT})"), None),
+    ],
+)
+def test_what_set_up_or_a_hook_reads_counts(make_project, monkeypatch, files, reason):
+    project = make_project({name: text(f"data/{name}.txt") for name in "ab"})
+    project.write("conf/base/parameters.yml", FILES["parameters"])
+    for name, source in (FILES | files).items():
+        if "(yield)" in source:
+            source = source.replace("@hook_impl", "@hook_impl(hookwrapper=True)")
+        project.write(f"src/demo/{name}.py", source)
+
+    def set_all(value):
+        for file in "conf/house.txt", ".env":
+            project.write(file, value)
+        project.write("conf/base/globals.yml", f"size: {value}")
+        project.write("conf/local/credentials.yml", f"login: {{user: {value}}}")
+        for name in "SEED", "API_TOKEN":
+            monkeypatch.setenv(name, value)
+
+    set_all("hidden-one")
+    project.run_registered()
+    assert stale(project) == {}
+    assert not any(
+        b"hidden" in each for each in tree(project.data / "_lineage").values()
+    )
+    set_all("hidden-two")
+    monkeypatch.setenv("LATER", "1")
+    assert stale(project).get("b") == (reason and [reason])
+    if reason in (HOUSE, CHANGED("LATER")):
+        CliRunner().invoke(commands, ["accept", "--yes"], catch_exceptions=False)
+        assert "b" in stale(project)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_reads_count_in_workers_with_remembered_answers_and_in_a_clone(
+    make_project, tmp_path
+):
+    project = make_project({name: text(f"data/{name}.txt") for name in "ab"})
+    project.write("conf/base/parameters.yml", FILES["parameters"])
+    body = READING % ("before_node_run", "catalog", TEXT)
+    body += READING % ("after_context_created", "context", "context.config_loader['x']")
+    files = (
+        FILES
+        | hooks(body)
+        | set_up("[p.read_text() for p in pathlib.Path('conf').glob('s*.txt')]")
+    )
+    files["settings"] += (
+        "\nCONFIG_LOADER_ARGS = dict(base_env='base', default_run_env='local',"
+        " config_patterns={'x': ['x*']})"
+    )
+    for name, source in files.items():
+        project.write(f"src/demo/{name}.py", source)
+    read = "conf/house.txt", "conf/style.txt", "conf/base/x.yml"
+    for file in read:
+        project.write(file, "k: 1")
+    for number in range(5):
+        project.write(f"conf/style{number}.txt", "")
+    project.commit()
+    env = {"STEELCAP_QUICK": "1"}
+    project.kedro("run", "--runner", "ParallelRunner", env=env)
+    assert "Built 0 of 2" in project.kedro("build", env=env)
+    clone = project.clone(project.path, tmp_path / "second")
+    shutil.copytree(project.data, clone.data)
+    assert stale(clone) == {}
+    for file in read:
+        project.write(file, "k: 2")
+    said = project.kedro("plan", env=env | {"COLUMNS": "400"})
+    assert all(f"`{name}`" in said for name in (*read[:2], "x.k"))
+
+
+@pytest.mark.parametrize(
+    ("read", "what"),
+    [
+        ("catalog.load('raw')", "a dataset"),
+        ("catalog['raw'].load()", "a dataset"),
+        ("Path(catalog.load('params:f')).read_text()", "a file whose name it computes"),
+    ],
+)
+def test_a_read_that_cannot_be_pinned_down_is_a_doubt(make_project, read, what):
+    project = make_project({name: text(f"data/{name}.txt") for name in "ab"})
+    project.write("conf/base/parameters.yml", FILES["parameters"])
+    for name, source in (FILES | in_hook("before_node_run", "catalog", read)).items():
+        project.write(f"src/demo/{name}.py", source)
+    reason = f"the hook `Mine` reads {what}, which cannot be checked"
+    assert reason in stale(project)["b"]
 
 
 def test_a_name_in_a_parameters_text_counts(edited):
