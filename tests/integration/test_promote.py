@@ -375,10 +375,10 @@ def test_a_class_of_ones_own_that_is_known_to_replace(make_project):
 
 
 def test_the_advised_family_works_for_a_class_with_no_filepath(make_project):
-    entries = {"x": custom("AtPath", path="data/x.txt")}
+    entries = {"x": custom("NativeAtPath", path="data/x.txt")}
     project = merged(make_project, entries, gives("old"), gives("new"))
     advised = promote(project)[1]["x"].rpartition(", as ")[2]
-    project.set_hook(f"families={{datasets.AtPath: {advised}}}")
+    project.set_hook(f"families={{datasets.NativeAtPath: {advised}}}")
     project.commit()
     project.switch("again")
     project.run_registered()

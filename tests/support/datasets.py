@@ -1,8 +1,10 @@
 """Dataset classes as users write them."""
 
+import io
 import os
 import signal
 import sqlite3
+from contextlib import suppress
 from pathlib import Path
 
 from kedro.framework.hooks import hook_impl
@@ -265,3 +267,42 @@ class ReadsBack:
 class Shelf(Plain):
     def __init__(self, directory, name):
         super().__init__(Path(directory, name))
+
+
+class Renaming(Plain):
+    def save(self, data):
+        draft = self.file.with_suffix(".tmp")
+        draft.write_text(data)
+        draft.replace(self.file)
+
+
+class Parquet(Plain):
+    def load(self):
+        import pandas as pd
+
+        return pd.read_parquet(self.file)["a"][0]
+
+    def save(self, data):
+        import pandas as pd
+
+        pd.DataFrame({"a": [data]}).to_parquet(self.file)
+
+
+class ReadsNatively(Plain):
+    def save(self, data):
+        with suppress(FileNotFoundError), io.FileIO(self.file) as file:
+            data = file.read().decode() + data
+        super().save(data)
+
+
+class WritesNatively(Plain):
+    def save(self, data):
+        with io.FileIO(self.file, "a") as file:
+            file.write(data.encode())
+
+
+class NativeAtPath(AtPath):
+    def save(self, data):
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        with io.FileIO(self.file, "w") as file:
+            file.write(data.encode())

@@ -81,7 +81,7 @@ def run(code: str, refusing: str = "") -> set[str]:
 
 EXACTLY = {
     "open('a.csv').close()": "read a.csv",
-    "open('a.csv', 'a').close()": "write a.csv",
+    "open('a.csv', 'a').close()": "read a.csv, write a.csv",
     "Path('d/../a.csv').read_text()": "read a.csv",
     "Path('new').write_text('')": "write new",
     "os.close(os.open('a.csv', os.O_RDONLY))": "read a.csv",
