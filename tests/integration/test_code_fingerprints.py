@@ -279,6 +279,18 @@ STYLES = {
     "@d\ndef f(x: S): pass",
     "own module": "import sys\ndef g(): return <<1|2>>\n"
     "def f(name): return getattr(sys.modules[__name__], name)()",
+    "native holder": "import numpy\ndef g(x): return <<1|2>>\n"
+    "U = numpy.frompyfunc(g, 1, 1)\ndef f(x): return U(x)",
+    "closed piece": "def g(): yield <<1|2>>\nclass A:\n"
+    "  def __getstate__(self): return {}\n"
+    "a = A()\na.rows = g()\ndef f(): return next(a.rows)",
+    "table in SQL": "import pandas\nT = pandas.DataFrame({'n': [<<1|2>>]})\n"
+    "def f(db, text): return db.sql(text)",
+    "late table": "def f(db):\n  from .late import g\n  return g(db)\n"
+    "#late\nT = <<1|2>>\ndef g(db): return db.sql('from T')",
+    "dunder": "class A:\n  __rate__ = <<1|2>>\ndef f(): return A.__rate__",
+    "field's type": "class A:\n  a: <<int|str>>\ndef f(): return A",
+    "late field": "class A:\n  a: '<<B|C>>'\ndef f(): return A",
     "late import": "def f():\n  from . import late\n  return late.g()\n"
     "#late\nraise SystemExit\nfrom .deep.er import *\ndef g(): return h()\n"
     "#deep/er\ndef h(): return K\nK = <<1|2>>",

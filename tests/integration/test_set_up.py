@@ -497,7 +497,7 @@ def test_a_library_from_git_counts_by_its_files(tmp_path, monkeypatch):
 
     def version(code):
         (info / "RECORD").write_text(f"inhouse.py,sha256={code},1\n")
-        caches = libraries._builds, libraries.released, libraries._installed
+        caches = libraries.of_distribution, libraries.released
         for each in caches:
             each.cache_clear()
         return libraries.version_of("inhouse")
@@ -505,7 +505,6 @@ def test_a_library_from_git_counts_by_its_files(tmp_path, monkeypatch):
     assert version("a") == version("b") == "1.0"
     (info / "direct_url.json").write_text("{}")
     assert version("a") == version("a") != version("b")
-    libraries._builds.cache_clear()
 
 
 def archive(file, time, data):
