@@ -7,6 +7,7 @@ from click.testing import CliRunner, _NamedTextIOWrapper
 
 from kedro_steelcap.cli import commands
 from kedro_steelcap.code import libraries
+from kedro_steelcap.observing import fact_checker
 from tests.integration.test_build import (
     ENTRIES,
     MODELLING,
@@ -276,3 +277,36 @@ def test_neither_of_two_appends_to_a_table_is_repeated(make_project, tmp_path):
     project.cli("accept")
     project.cli("build")
     assert len(project.load("a")) == 2
+
+
+def test_an_upgrade_is_accepted_and_what_set_up_reads_still_counts(project, tmp_path):
+    settings = "src/demo/settings.py"
+    seeding = "import pathlib, random\n"
+    seeding += 'random.seed(pathlib.Path("conf/seed.txt").read_text())\n'
+    project.write(settings, project.read(settings) + seeding)
+    project.write("conf/seed.txt", "1")
+    project.commit()
+    Released(tmp_path / "released", "0.3.0").run(project, "run('main')")
+    assert "conf/seed.txt" in project.cli("accept")
+    assert plan(project) == {}
+    touch(project, "other")
+    project.cli("accept")
+    assert plan(project) == {}
+    project.write("conf/seed.txt", "2")
+    project.cli("accept")
+    assert "conf/seed.txt" in str(plan(project)["other"])
+
+
+def test_a_library_that_only_another_requires(project, monkeypatch):
+    project.edit(NODES, "import random", "import random, pandas")
+    project.edit(NODES, "return raw\n", "return pandas.Series([raw])[0]\n")
+    build(project)
+    for release in "8", "9":
+        real = fact_checker.of_distribution
+        fake = {"numpy": release}.get
+        monkeypatch.setattr(
+            fact_checker, "of_distribution", lambda n, a=fake, b=real: a(n) or b(n)
+        )
+        assert "kedro accept" in project.cli("plan")
+        assert f"→ {release}" in project.cli("accept")
+        assert plan(project) == {}
