@@ -1,9 +1,12 @@
-"""After any history, `kedro build` leaves the data that a full `kedro run` would."""
+"""After any history, `kedro build` leaves the data that a full `kedro run` would.
+
+The remembered answers are on, as users have them.
+"""
 
 import contextlib
 import random
-import re
 import shutil
+import site
 import sys
 import time
 
@@ -11,20 +14,39 @@ import pandas as pd
 import pytest
 import yaml
 
+from kedro_steelcap.code import libraries
+from kedro_steelcap.observing import callers
 from tests.support.machines import SEEDS
 from tests.support.project import opened, parts, text
 
-KINDS = ["file", "file", "versioned", "partitions", "memory", "memory"]
+KINDS = ["file", "file", "versioned", "partitions", "own", "memory", "memory"]
 HEADER = """
-import functools, glob, importlib, os, string, time, zlib
+import datetime, functools, glob, importlib, io, os, pickle, pydoc, string, time, zlib
 from pathlib import Path
+import fake_named, fake_requiring
 import pandas as pd
 from kedro.pipeline import Pipeline, node
-from demo import helpers, prepared
+from kedro.utils import load_obj
+from demo import dunder, helpers, prepared, restless, shared
 
 @functools.cache
 def cached():
     return Path("files/cached").read_text()
+
+def natively(path):
+    with io.FileIO(path) as file:
+        return file.read()
+
+def late():
+    from demo import imported_late
+    return imported_late.TEXT
+
+def imported():
+    import fake_imported
+    return fake_imported.VALUE
+
+def tick(end):
+    return str(pd.Timestamp(end))
 
 def mix(name, *values):
     if Path(f"fail_{name}").exists():
@@ -40,17 +62,118 @@ USES = {
     "flag": 'Path("files/flag").exists()',
     "listing": 'sorted(glob.glob("listed/*"))',
     "variable": 'os.getenv("VARIABLE")',
-    "clock": 'time.strftime("%z")',
     "plugin": 'importlib.import_module("demo.plug" + "in").VALUE',
-    "prepared": "string.prepared",
-    "settings": "string.in_settings",
-    "hook": "string.by_hook",
     "text": 'len(pd.DataFrame({"a": [0, 1, 2]}).query("a > @LIMIT"))',
     "load": "0",
+    "save": "0",
+    "property": "shared.TEXTS.text",
+    "memo": "shared.memoized()",
+    "late": "late()",
+    "native": 'natively("files/native")',
+    "weights": 'natively(own["weights"] + "/weights")',
+    "named": "fake_named.VALUE",
+    "imported": "imported()",
+    "required": "fake_requiring.VALUE",
+    "chosen": 'load_obj(own["chosen"])',
+    "unpickled": 'pickle.loads(Path("files/pickle").read_bytes()).value()',
+    "located": 'pydoc.locate("demo.loc" + "ated.value")()',
+    "dunder": "dunder.Rated.__rate__",
+    "zone": "datetime.datetime.fromtimestamp(0).hour",
+    "clock": "0",
+    "jinja": "restless.render()",
+    "held": "restless.held()",
+    "sql": "restless.query()",
+    "prepared": "string.prepared",
+    "settings": "string.in_settings",
+    "set_up_file": "string.set_up_file",
+    "set_up_variable": "string.set_up_variable",
+    "hook": "string.by_hook",
+    "hook_file": "string.hook_file",
+    "hook_variable": "string.hook_variable",
+    "hook_config": "string.hook_config",
 }
 """What a node may use by itself, by the name of the setting that changes it."""
+RESTLESS = ["clock", "jinja", "held", "sql"]
+"""A project with one of these is loaded each time, so only some worlds have them."""
+TWICE = ["cached", "property", "memo", "late", "jinja"]
+"""Two nodes use each of these, and only the first to run opens the file."""
+NO_CODE = ["p0", "file", "variable", "native", "set_up_file", "hook", "hook_config"]
+PARAMETERS = {"weights": "models/mine", "chosen": "fake_chosen.VALUE"}
+SHARED = """
+import functools
+from pathlib import Path
+
+class Texts:
+    @functools.cached_property
+    def text(self):
+        return Path("files/property").read_text()
+
+def memo(function):
+    kept = {}
+    def recall():
+        if not kept:
+            kept["text"] = function()
+        return kept["text"]
+    return recall
+
+@memo
+def memoized():
+    return Path("files/memo").read_text()
+
+TEXTS = Texts()
+"""
+PREPARED = """
+import os, string
+from pathlib import Path
+
+SEED = {prepared}
+string.prepared = SEED
+string.set_up_file = Path("files/set_up_file").read_text()
+string.set_up_variable = os.getenv("SET_UP_VARIABLE")
+"""
+RESTLESS_MODULES = {
+    "restless": """
+import jinja2
+from demo.holder import held
+from demo.querying import query
+
+TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader("files"))
+
+def render():
+    return TEMPLATES.get_template("jinja").render()
+""",
+    "holder": """
+import numpy as np
+
+def add(x):
+    return x + {held}
+
+ADD = np.frompyfunc(add, 1, 1)
+
+def held():
+    return ADD(1)
+""",
+    "querying": """
+import duckdb, pandas as pd
+
+rates = pd.DataFrame(dict(a=[{sql}]))
+
+def query():
+    with duckdb.connect() as connection:
+        return connection.sql("SELECT a FROM rates").fetchall()
+""",
+}
+MODULES = {
+    "plugin": "VALUE = {plugin}",
+    "prepared": PREPARED,
+    "imported_late": "import pathlib\nTEXT = pathlib.Path('files/late').read_text()",
+    "pickled": "class Model:\n    def value(self):\n        return {unpickled}",
+    "located": "def value():\n    return {located}",
+    "dunder": "class Rated:\n    __rate__ = {dunder}",
+}
 SETTINGS = """
-import string
+import os, string
+from pathlib import Path
 from kedro.framework.hooks import hook_impl
 from kedro_steelcap import Steelcap
 
@@ -60,17 +183,53 @@ class Seeding:
     @hook_impl
     def before_pipeline_run(self, catalog):
         string.by_hook = catalog.load("params:hook")
+        string.hook_file = Path("files/hook_file").read_text()
+        string.hook_variable = os.getenv("HOOK_VARIABLE")
 
+    @hook_impl
+    def after_context_created(self, context):
+        string.hook_config = context.config_loader["spark"]["cores"]
+
+CONFIG_LOADER_ARGS = dict(
+    base_env="base", default_run_env="local", config_patterns=dict(spark=["spark*"])
+)
 HOOKS = (Steelcap(), Seeding())
 """
 DATASET = """
 from pathlib import Path
+from kedro.io import AbstractDataset
 from kedro_datasets.text import TextDataset
 
 class Extended(TextDataset):
     def load(self):
         return super().load() + Path("files/load").read_text()
+
+class Own(AbstractDataset):
+    def __init__(self, filepath):
+        self._filepath = Path(filepath)
+
+    def load(self):
+        return self._filepath.read_text()
+
+    def save(self, data):
+        self._filepath.parent.mkdir(parents=True, exist_ok=True)
+        self._filepath.write_text(data + "{save}")
+
+    def _exists(self):
+        return self._filepath.exists()
+
+    def _describe(self):
+        return dict(filepath=self._filepath)
 """
+
+
+def forget_libraries():
+    """Forget what a process learns only once, as each real command starts anew."""
+    for name in [name for name in sys.modules if name.startswith("fake_")]:
+        del sys.modules[name]
+    for each in (*vars(libraries).values(), callers._folders):
+        if hasattr(each, "cache_clear"):
+            each.cache_clear()
 
 
 class World:
@@ -79,7 +238,12 @@ class World:
     def __init__(self, project, seed, monkeypatch):
         self.project, self.random = project, random.Random(seed)
         self.monkeypatch, self.results = monkeypatch, 4
-        self.last, self.recalled = {}, 0
+        self.last, self.recalled, self.drawn = {}, set(), set()
+        self.is_restless, self.end = seed % 2 == 1, "2020-01-01"
+        self.installed = project.path.parent / "site-packages"
+        self.installed.mkdir()
+        monkeypatch.setattr(site, "getusersitepackages", lambda: str(self.installed))
+        monkeypatch.setattr(sys, "path", [*sys.path, str(self.installed)])
         self.uses = self.random.sample(sorted(USES), len(USES))
         self.kinds, self.nodes = {"raw0": "file", "raw1": "file"}, []
         for number in range(8):
@@ -87,6 +251,11 @@ class World:
             outputs = [f"d{number}_{k}" for k in range(self.random.randint(1, 2))]
             self.kinds |= {name: self.random.choice(KINDS) for name in outputs}
             self.nodes.append((f"n{number}", inputs, outputs, number % 3))
+        self.kinds["d3_0"] = "own"
+        # So that whatever a node does shows in the data.
+        read = {name for node in self.nodes for name in node[1]}
+        for name in self.kinds.keys() - read:
+            self.kinds[name] = self.kinds[name].replace("memory", "file")
         names = [
             *(node[0] for node in self.nodes),
             "h0",
@@ -96,6 +265,7 @@ class World:
             "p1",
             "p2",
             "C",
+            "logged",
             *USES,
         ]
         self.branch, self.settings = "main", {"main": dict.fromkeys(names, 0)}
@@ -118,19 +288,29 @@ class World:
     def write(self):
         values, write = self.settings[self.branch], self.put
         helpers = [
-            f"def h{k}():\n    return {values[f'h{k}']}, C * {k}\n" for k in range(3)
+            f"def h{k}():\n    logging.getLogger().debug('{values['logged']}')\n"
+            f"    return {values[f'h{k}']}, C * {k}\n"
+            for k in range(3)
         ]
-        write("src/demo/helpers.py", f"C = {values['C']}\n" + "".join(helpers))
-        write(
-            "conf/base/parameters.yml",
-            yaml.safe_dump({key: values[key] for key in ("p0", "p1", "p2", "hook")}),
-        )
+        top = f"import logging\nC = {values['C']}\n"
+        write("src/demo/helpers.py", top + "".join(helpers))
+        parameters = {key: values[key] for key in ("p0", "p1", "p2", "hook")}
         self.write_surroundings(values)
-        source, listed = HEADER, ""
+        source, listed = HEADER, "node(tick, 'params:end', 'ticked', name='tick'),"
         source += f"RESULTS = {self.results}\nLIMIT = {values['text']}\n"
+        if self.is_restless:
+            source += "def clock():\n    return time.strftime('%z')\n"
+            listed += "node(clock, None, 'clocked', name='clock'),"
+        uses = [use for use in self.uses if self.is_restless or use not in RESTLESS]
         for number, (name, inputs, outputs, k) in enumerate(self.nodes):
-            used = [USES[use] for use in self.uses[number::8]]
-            used = ", ".join(used + ["cached()"] * (number == 7))
+            own = [use for use in self.uses[number::8] if use in uses]
+            own += [
+                u for u in self.uses[(number + 3) % 8 :: 8] if u in TWICE and u in uses
+            ]
+            parameters[name] = {
+                u: PARAMETERS.get(u, 0) for u in own if u not in RESTLESS
+            }
+            used = ", ".join(USES[use] for use in own)
             results = [
                 f'mix("{name}", "{o}", {values[name]}, helpers.h{k}(), {used}, *a)'
                 for o in outputs
@@ -139,26 +319,34 @@ class World:
                 f'{{"a": {r}}}' if self.kinds[o] == "partitions" else r
                 for r, o in zip(results, outputs, strict=True)
             ]
-            source += f"def {name}(*a):\n    return [{', '.join(results)}]\n"
-            listed += (
-                f"node({name}, {[*inputs, f'params:p{k}']}, {outputs}, name='{name}'),"
-            )
+            source += f"def {name}(own, *a):\n    return [{', '.join(results)}]\n"
+            taken = [f"params:{name}", *inputs, f"params:p{k}"]
+            listed += f"node({name}, {taken}, {outputs}, name='{name}'),"
+        write(
+            "conf/base/parameters.yml", yaml.safe_dump(parameters | {"end": self.end})
+        )
         source += "def register_pipelines():\n"
         source += f"    return dict(__default__=Pipeline([{listed}]))\n"
         write("src/demo/pipeline_registry.py", source)
         catalog = {
             name: parts(f"data/{name}")
             if kind == "partitions"
+            else {"type": "demo.datasets.Own", "filepath": f"data/{name}.txt"}
+            if kind == "own"
             else text(f"data/{name}.txt", versioned=kind == "versioned")
             for name, kind in self.kinds.items()
             if kind != "memory"
         } | {"raw1": text("data/raw1.txt") | {"type": "demo.datasets.Extended"}}
+        catalog |= {name: text(f"data/{name}.txt") for name in ("ticked", "clocked")}
         write("conf/base/catalog.yml", yaml.safe_dump(catalog))
 
     def write_surroundings(self, values):
         write, files = self.put, self.project.path / "files"
-        for name in ("file", "cached", "load"):
+        for name in ("file", "load", "native", "set_up_file", "hook_file", *TWICE):
             write(f"files/{name}", str(values[name]))
+        write("files/pickle", "cdemo.pickled\nModel\n)R.")
+        write("models/mine/weights", str(values["weights"]))
+        write("conf/base/spark.yml", f"cores: {values['hook_config']}")
         if self.is_new("table", values["table"]):
             pd.DataFrame({"a": [values["table"]]}).to_parquet(files / "table.parquet")
         if values["flag"]:
@@ -168,34 +356,60 @@ class World:
         if self.is_new("listing", values["listing"]):
             shutil.rmtree(self.project.path / "listed", ignore_errors=True)
             write(f"listed/{values['listing']}", "")
-        self.monkeypatch.setenv("VARIABLE", str(values["variable"]))
-        if not values["variable"]:
-            self.monkeypatch.delenv("VARIABLE")
-        self.monkeypatch.setenv("TZ", f"ZZZ{values['clock']}")
+        for name in ("variable", "set_up_variable", "hook_variable"):
+            self.monkeypatch.setenv(name.upper(), str(values[name]))
+            if not values[name]:
+                self.monkeypatch.delenv(name.upper())
+        self.monkeypatch.setenv("TZ", f"ZZZ{values['clock'] + values['zone']}")
         time.tzset()
-        write("src/demo/plugin.py", f"VALUE = {values['plugin']}")
-        write(
-            "src/demo/prepared.py",
-            f"import string\nSEED = {values['prepared']}\nstring.prepared = SEED",
+        modules = MODULES | {"settings": SETTINGS, "datasets": DATASET}
+        modules |= RESTLESS_MODULES if self.is_restless else {"restless": ""}
+        for name, source in modules.items():
+            write(f"src/demo/{name}.py", source.format(**values))
+        write("src/demo/shared.py", SHARED)
+        for name in ("named", "imported", "required", "chosen"):
+            self.install(f"fake_{name}", values[name], f"VALUE = {values[name]}")
+        source = "from fake_required import VALUE"
+        self.install("fake_requiring", 0, source, "Requires-Dist: fake_required\n")
+
+    def install(self, name, version, source, requires=""):
+        if not self.is_new(name, version):
+            return
+        for old in self.installed.glob(f"{name}-*"):
+            shutil.rmtree(old)
+        (about := self.installed / f"{name}-1.{version}.dist-info").mkdir()
+        (about / "METADATA").write_text(
+            f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.{version}\n{requires}"
         )
-        write("src/demo/settings.py", SETTINGS.format(**values))
-        write("src/demo/datasets.py", DATASET)
+        (about / "RECORD").write_text(f"{name}.py,,\n")
+        (about / "top_level.txt").write_text(name)
+        (self.installed / f"{name}.py").write_text(source)
+        forget_libraries()
 
     @property
     def stored(self):
-        return [name for name, kind in self.kinds.items() if kind != "memory"]
+        names = [name for name, kind in self.kinds.items() if kind != "memory"]
+        return names + ["clocked"] * self.is_restless
 
     def edit(self):
         values = self.settings[self.branch]
         values[self.random.choice(sorted(values))] = self.random.randrange(3)
         self.write()
 
-    def edit_each_use(self):
-        """A build after each, so that no other edit hides a miss."""
-        for use in self.uses:
-            self.settings[self.branch][use] += 1
-            self.write()
-            self.check()
+    def change(self, *names):
+        for name in names:
+            self.settings[self.branch][name] += 1
+        self.drawn.update(names)
+        self.write()
+
+    def accept(self, *others):
+        """Accept a new log line, which must not excuse the `others` that change too."""
+        self.ask("build")
+        self.change("logged", *others)
+        self.project.cli("accept")
+
+    def accept_among_others(self):
+        self.accept(self.random.choice(NO_CODE))
 
     def switch(self):
         self.branch = self.random.choice(["main", "a", "b"])
@@ -238,25 +452,39 @@ class World:
         loaded = {name: catalog.load(name) for name in self.stored}
         return {n: opened(v) if isinstance(v, dict) else v for n, v in loaded.items()}
 
-    def quick_plan(self):
-        time.sleep(0.03)
-        with self.monkeypatch.context() as variables:
-            variables.setenv("STEELCAP_QUICK", "1")
-            planned = self.project.cli("plan", "--json")
-        self.recalled += "demo.pipeline_registry" not in sys.modules
-        return planned
+    def ask(self, *command):
+        time.sleep(0.03)  # As long as Python takes to start.
+        answer = self.project.cli(*command)
+        if "demo.pipeline_registry" not in sys.modules:
+            self.recalled.add(command[0])
+        return answer
 
-    def check(self):
-        # The last check has left its plan in memory.
-        assert self.quick_plan() == self.project.cli("plan", "--json")
-        self.project.cli("build")
+    def check_plan(self):
+        planned = self.ask("plan", "--json")
+        with self.monkeypatch.context() as variables:
+            variables.setenv("STEELCAP_QUICK", "0")
+            assert planned == self.project.cli("plan", "--json")
+
+    def build_and_run(self):
+        """Return what a build leaves, and what a run would. The build's data stays."""
+        self.ask("build")
         built = self.contents()
         aside = shutil.copytree(self.project.data, self.project.path / "aside")
         self.project.run_registered()
-        assert self.contents() == built
+        run = self.contents()
         shutil.rmtree(self.project.data)
         aside.rename(self.project.data)
-        self.quick_plan()
+        return built, run
+
+    def leave_in_memory(self, *command):
+        """Ask until the answer is remembered, for the next edit to get past."""
+        self.recalled.discard(command[0])
+        for _ in range(1 if self.is_restless else 3):
+            answer = self.ask(*command)
+            if command[0] in self.recalled:
+                break
+        assert self.is_restless or command[0] in self.recalled, answer
+        return answer
 
 
 @pytest.fixture
@@ -264,31 +492,73 @@ def new_world(make_project):
     if not hasattr(time, "tzset"):
         pytest.skip("this system cannot change its time zone")
     with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.delenv("STEELCAP_QUICK", raising=False)
         yield lambda seed: World(make_project(), seed, monkeypatch)
     time.tzset()
+    forget_libraries()
+
+
+@pytest.mark.parametrize("seed", [0, 1], ids=["remembered", "restless"])
+@pytest.mark.slow
+def test_build_equals_run_after_each_kind_of_edit(new_world, seed):
+    """A build follows each edit, so that no other edit hides a miss."""
+    world = new_world(seed)
+    world.results = 1 << 32
+    world.write()
+    before, missed = world.build_and_run()[1], []
+    for use in [use for use in USES if (use in RESTLESS) == world.is_restless]:
+        # Or else a build that runs everything would pass.
+        assert f"Built {int(world.is_restless)} of" in world.leave_in_memory("build"), (
+            use
+        )
+        world.change(use)
+        built, run = world.build_and_run()
+        assert run != before, f"`{use}` has no effect"
+        if built != run:
+            missed.append(use)
+            world.project.run_registered()
+        before = run
+    assert missed == []
 
 
 @pytest.mark.slow
-def test_build_equals_run_after_each_kind_of_edit(new_world):
+def test_build_equals_run_after_an_accepted_edit_and_with_today(new_world):
     world = new_world(0)
     world.results = 1 << 32
+    world.accept()
+    assert "Built 0 of" in world.leave_in_memory("build")
+    for others in (["p0", "file"], ["set_up_file"]):
+        world.accept(*others)
+        built, run = world.build_and_run()
+        assert built == run
+    world.accept()
+    world.change("h0")
+    built, run = world.build_and_run()
+    assert built == run
+
+    world.end = "today"
     world.write()
-    world.check()
-    world.edit_each_use()
-    recalled = world.recalled
-    world.quick_plan()
-    assert world.recalled == recalled + 1
-    # Or else a build that runs everything would pass.
-    planned = world.project.cli("plan", "--json")["nodes"]
-    reasons = [why for n in planned if n["state"] == "stale" for why in n["reasons"]]
-    assert [why for why in reasons if not re.search("clock|together", why)] == []
-    assert "fresh" in {node["state"] for node in planned}
+    times = set()
+    for _ in range(3):
+        world.ask("build")
+        times.add(world.project.read("data/ticked.txt"))
+    assert len(times) == 3
+
+
+def hand_of(seed):
+    """Return the kinds that a seed is sure to draw. Two in a row draw them all."""
+    calm = [use for use in USES if use not in RESTLESS]
+    return RESTLESS * (seed % 2) + calm[seed % 2 :: 2]
+
+
+def test_the_fixed_seeds_draw_every_kind():
+    assert {*hand_of(0), *hand_of(1)} == set(USES)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.slow
 def test_build_equals_run(new_world, seed):
-    world = new_world(seed)
+    world, hand = new_world(seed), hand_of(seed)
     actions = [
         world.edit,
         world.edit,
@@ -298,7 +568,15 @@ def test_build_equals_run(new_world, seed):
         world.fail,
         world.run_some,
     ]
-    for _ in range(6):
+    for turn in range(6):
+        if turn == 2:
+            world.accept_among_others()
         for action in world.random.choices(actions, k=3):
             action()
-        world.check()
+        # Those that make every node stale come last, and so hide few others.
+        world.change(*hand[len(hand) * turn // 6 : len(hand) * (turn + 1) // 6])
+        world.check_plan()
+        built, run = world.build_and_run()
+        assert built == run
+        world.leave_in_memory("plan", "--json")
+    assert world.drawn >= {*hand, "logged"}
