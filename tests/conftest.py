@@ -19,7 +19,7 @@ for name in list(filter(AMBIENT.match, os.environ)):
 os.environ.update(
     DO_NOT_TRACK="1",
     AWS_EC2_METADATA_DISABLED="true",
-    # A test may change a project within a tick of the clock, or behind its files.
+    # A test may change a project behind its files, as by patching. See `REMEMBERING`.
     STEELCAP_QUICK="0",
     MPLBACKEND="Agg",
     # Each process would start threads that spin, beside the other tests.
@@ -31,6 +31,16 @@ os.environ.update(
     GIT_COMMITTER_NAME="Test",
     GIT_COMMITTER_EMAIL="test@example.com",
 )
+REMEMBERING = re.compile(
+    r"integration/test_(accept|build|build_equals_run|cautious|observing|set_up)\.py"
+)
+"""These test what is stale, so they keep the remembered answers on, as users do."""
+
+
+@pytest.fixture(autouse=True)
+def _remember_answers(request, monkeypatch):
+    if REMEMBERING.search(request.path.as_posix()):
+        monkeypatch.delenv("STEELCAP_QUICK")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -492,7 +492,6 @@ def new_world(make_project):
     if not hasattr(time, "tzset"):
         pytest.skip("this system cannot change its time zone")
     with pytest.MonkeyPatch.context() as monkeypatch:
-        monkeypatch.delenv("STEELCAP_QUICK", raising=False)
         yield lambda seed: World(make_project(), seed, monkeypatch)
     time.tzset()
     forget_libraries()
@@ -518,7 +517,7 @@ def test_build_equals_run_after_each_kind_of_edit(new_world, seed):
             missed.append(use)
             world.project.run_registered()
         before = run
-    assert missed == []
+    assert not missed, ", ".join(missed)
 
 
 @pytest.mark.slow
