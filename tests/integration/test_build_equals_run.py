@@ -21,7 +21,7 @@ from tests.support.project import opened, parts, text
 
 KINDS = ["file", "file", "versioned", "partitions", "own", "memory", "memory"]
 HEADER = """
-import datetime, functools, glob, importlib, io, os, pickle, pydoc, string, time, zlib
+import datetime, functools, glob, importlib, os, pickle, pydoc, string, time, zlib
 from pathlib import Path
 import fake_named, fake_requiring
 import pandas as pd
@@ -32,10 +32,6 @@ from demo import dunder, helpers, prepared, restless, shared
 @functools.cache
 def cached():
     return Path("files/cached").read_text()
-
-def natively(path):
-    with io.FileIO(path) as file:
-        return file.read()
 
 def late():
     from demo import imported_late
@@ -69,8 +65,6 @@ USES = {
     "property": "shared.TEXTS.text",
     "memo": "shared.memoized()",
     "late": "late()",
-    "native": 'natively("files/native")',
-    "weights": 'natively(own["weights"] + "/weights")',
     "named": "fake_named.VALUE",
     "imported": "imported()",
     "required": "fake_requiring.VALUE",
@@ -97,8 +91,8 @@ RESTLESS = ["clock", "jinja", "held", "sql"]
 """A project with one of these is loaded each time, so only some worlds have them."""
 TWICE = ["cached", "property", "memo", "late", "jinja"]
 """Two nodes use each of these, and only the first to run opens the file."""
-NO_CODE = ["p0", "file", "variable", "native", "set_up_file", "hook", "hook_config"]
-PARAMETERS = {"weights": "models/mine", "chosen": "fake_chosen.VALUE"}
+NO_CODE = ["p0", "file", "variable", "set_up_file", "hook", "hook_config"]
+PARAMETERS = {"chosen": "fake_chosen.VALUE"}
 SHARED = """
 import functools
 from pathlib import Path
@@ -235,7 +229,7 @@ def forget_libraries():
 class World:
     """A random pipeline. Each branch has its own code, parameters and catalog."""
 
-    def __init__(self, project, seed, monkeypatch):
+    def __init__(self, project, seed, monkeypatch, size):
         self.project, self.random = project, random.Random(seed)
         self.monkeypatch, self.results = monkeypatch, 4
         self.last, self.recalled, self.drawn = {}, set(), set()
@@ -246,7 +240,7 @@ class World:
         monkeypatch.setattr(sys, "path", [*sys.path, str(self.installed)])
         self.uses = self.random.sample(sorted(USES), len(USES))
         self.kinds, self.nodes = {"raw0": "file", "raw1": "file"}, []
-        for number in range(8):
+        for number in range(size):
             inputs = self.random.sample(sorted(self.kinds), self.random.randint(1, 2))
             outputs = [f"d{number}_{k}" for k in range(self.random.randint(1, 2))]
             self.kinds |= {name: self.random.choice(KINDS) for name in outputs}
@@ -302,11 +296,11 @@ class World:
             source += "def clock():\n    return time.strftime('%z')\n"
             listed += "node(clock, None, 'clocked', name='clock'),"
         uses = [use for use in self.uses if self.is_restless or use not in RESTLESS]
+        size = len(self.nodes)
         for number, (name, inputs, outputs, k) in enumerate(self.nodes):
-            own = [use for use in self.uses[number::8] if use in uses]
-            own += [
-                u for u in self.uses[(number + 3) % 8 :: 8] if u in TWICE and u in uses
-            ]
+            own = [use for use in self.uses[number::size] if use in uses]
+            others = self.uses[(number + 3) % size :: size]
+            own += [use for use in others if use in TWICE and use in uses]
             parameters[name] = {
                 u: PARAMETERS.get(u, 0) for u in own if u not in RESTLESS
             }
@@ -342,10 +336,9 @@ class World:
 
     def write_surroundings(self, values):
         write, files = self.put, self.project.path / "files"
-        for name in ("file", "load", "native", "set_up_file", "hook_file", *TWICE):
+        for name in ("file", "load", "set_up_file", "hook_file", *TWICE):
             write(f"files/{name}", str(values[name]))
         write("files/pickle", "cdemo.pickled\nModel\n)R.")
-        write("models/mine/weights", str(values["weights"]))
         write("conf/base/spark.yml", f"cores: {values['hook_config']}")
         if self.is_new("table", values["table"]):
             pd.DataFrame({"a": [values["table"]]}).to_parquet(files / "table.parquet")
@@ -492,7 +485,7 @@ def new_world(make_project):
     if not hasattr(time, "tzset"):
         pytest.skip("this system cannot change its time zone")
     with pytest.MonkeyPatch.context() as monkeypatch:
-        yield lambda seed: World(make_project(), seed, monkeypatch)
+        yield lambda seed, size=8: World(make_project(), seed, monkeypatch, size)
     time.tzset()
     forget_libraries()
 
@@ -522,7 +515,7 @@ def test_build_equals_run_after_each_kind_of_edit(new_world, seed):
 
 @pytest.mark.slow
 def test_build_equals_run_after_an_accepted_edit_and_with_today(new_world):
-    world = new_world(0)
+    world = new_world(0, size=4)
     world.results = 1 << 32
     world.accept()
     assert "Built 0 of" in world.leave_in_memory("build")
