@@ -221,7 +221,7 @@ def forget_libraries():
     """Forget what a process learns only once, as each real command starts anew."""
     for name in [name for name in sys.modules if name.startswith("fake_")]:
         del sys.modules[name]
-    for each in (*vars(libraries).values(), callers._folders):
+    for each in (*vars(libraries).values(), *vars(callers).values()):
         if hasattr(each, "cache_clear"):
             each.cache_clear()
 
