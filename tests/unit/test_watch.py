@@ -499,7 +499,11 @@ CLOCKS = {
         "np.datetime64",
         "pd.Timestamp",
     ],
-    "return time.strftime('%Y'), time.localtime()": ["time.localtime", "time.strftime"],
+    "return time.strftime('%Y'), time.localtime()": [
+        "time.localtime",
+        "time.strftime",
+        clock.ZONE,
+    ],
     "t = time.time(); return t": ["time.time"],
     "t = time.time(); return time.time() - t, t": ["time.time"],
     "return datetime.now() - born": ["datetime.now"],
@@ -508,7 +512,8 @@ CLOCKS = {
     "t = time.time(); work(); return time.time() - t": [],
     "a = datetime.now(); work(); b = datetime.now(); return (b - a).seconds": [],
     "logger.info('at %s', datetime.now())": [],
-    "return time.perf_counter(), time.localtime(0), day.strftime('%Y'), day.time()": [],
+    "return time.perf_counter(), day.strftime('%Y'), day.time()": [],
+    "return time.localtime(0)": [clock.ZONE],
     "return df['current_date'], row.today, pd.Timestamp('2020'), 'select one now'": [],
 }
 
