@@ -179,7 +179,7 @@ def test_each_of_many_files_counts(built):
     project.cli("build")
     assert stale(project) == {}
     project.write("in/299.txt", "22")
-    assert stale(project) == {"first": ["a file in `in` changed"]}
+    assert stale(project) == {"first": ["`in` changed", "a file in `in` changed"]}
 
 
 def test_a_variable_counts_and_is_not_given_away(built, monkeypatch):
@@ -377,3 +377,66 @@ def test_a_parameter_may_be_the_clock(built, value, word):
     project.write("conf/base/parameters.yml", f"size:\n  end: {value}")
     project.cli("build")
     assert stale(project) == {"first": [f"it reads the clock, through `{word}`"]}
+
+
+def native(path):
+    """Return a body that reads a file in a way that no watch sees."""
+    return f"import io\nwith io.FileIO({path}) as file: return file.read().decode()"
+
+
+@pytest.mark.parametrize(
+    ("path", "reason"),
+    [
+        ("'in/a.txt'", "`in/a.txt` changed"),
+        ("'in/' + chr(97) + '.txt'", "`in` changed"),
+        ("Path(__file__).parents[2] / 'in' / 'A.TXT'.lower()", "`in` changed"),
+    ],
+)
+def test_a_named_path_is_an_input(built, path, reason):
+    project = built(native(path))
+    project.write("in/.DS_Store", "")
+    project.write("in/password.txt", "")
+    assert stale(project) == {}
+    project.write("in/a.txt", "2")
+    assert stale(project) == {"first": [reason]}
+
+
+def test_a_path_that_parameters_name_is_an_input(built):
+    project = built(native("size == 1 and 'q.sql' or os.path.join(*size.values())"))
+    project.write("conf/base/parameters.yml", "size: {folder: data, file: w.bin}")
+    project.write("data/w.bin", "1")
+    project.cli("build")
+    project.write("data/w.bin", "2")
+    assert stale(project) == {"first": ["`data/w.bin` changed"]}
+
+
+def test_common_words_and_own_outputs_are_no_inputs(built):
+    words = ["src", "data", ".", "..", "/", "/tmp", "/usr", "~/", "data/middle.txt"]
+    project = built(f"({words}, __file__)", second="'data/out.txt'")
+    project.run_registered()
+    project.write("data/other.txt", "")
+    project.write("src/demo/other.py", "")
+    assert stale(project) == {}
+    assert "names" not in project.cli("lineage", "out")
+
+
+def test_what_nodes_save_in_a_named_folder_does_not_count(built):
+    project = built("'in'", entries={"out": text("in/out.txt")})
+    assert stale(project) == {}
+    project.write("in/a.txt", "2")
+    assert stale(project) == {"first": ["`in/a.txt` changed"]}
+
+
+@pytest.mark.parametrize(
+    "opener", ["open('in/a.txt', 'wb')", "io.FileIO('in/a.txt', 'w')"]
+)
+def test_a_node_that_writes_a_named_path_goes_idle(built, opener):
+    project = built(
+        f"import io\nwith {opener} as f: f.write(os.urandom(9))\nreturn 'in'"
+    )
+    # Until it happens twice, an unseen write might be someone's edit.
+    assert bool(stale(project)) == ("FileIO" in opener)
+    project.cli("build")
+    assert stale(project) == {}
+    project.write("in/a.txt", "2")
+    assert list(stale(project)) == ["first"]
