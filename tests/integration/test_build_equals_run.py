@@ -21,7 +21,7 @@ from tests.support.project import opened, parts, text
 
 KINDS = ["file", "file", "versioned", "partitions", "own", "memory", "memory"]
 HEADER = """
-import datetime, functools, glob, importlib, os, pickle, pydoc, string, time, zlib
+import datetime, functools, glob, importlib, io, os, pickle, pydoc, string, time, zlib
 from pathlib import Path
 import fake_named, fake_requiring
 import pandas as pd
@@ -32,6 +32,10 @@ from demo import dunder, helpers, prepared, restless, shared
 @functools.cache
 def cached():
     return Path("files/cached").read_text()
+
+def natively(path):
+    with io.FileIO(path) as file:
+        return file.read()
 
 def late():
     from demo import imported_late
@@ -65,6 +69,8 @@ USES = {
     "property": "shared.TEXTS.text",
     "memo": "shared.memoized()",
     "late": "late()",
+    "native": 'natively("files/native")',
+    "weights": 'natively(own["weights"] + "/weights")',
     "named": "fake_named.VALUE",
     "imported": "imported()",
     "required": "fake_requiring.VALUE",
@@ -91,8 +97,8 @@ RESTLESS = ["clock", "jinja", "held", "sql"]
 """A project with one of these is loaded each time, so only some worlds have them."""
 TWICE = ["cached", "property", "memo", "late", "jinja"]
 """Two nodes use each of these, and only the first to run opens the file."""
-NO_CODE = ["p0", "file", "variable", "set_up_file", "hook", "hook_config"]
-PARAMETERS = {"chosen": "fake_chosen.VALUE"}
+NO_CODE = ["p0", "file", "variable", "native", "set_up_file", "hook", "hook_config"]
+PARAMETERS = {"weights": "models/mine", "chosen": "fake_chosen.VALUE"}
 SHARED = """
 import functools
 from pathlib import Path
@@ -336,9 +342,10 @@ class World:
 
     def write_surroundings(self, values):
         write, files = self.put, self.project.path / "files"
-        for name in ("file", "load", "set_up_file", "hook_file", *TWICE):
+        for name in ("file", "load", "native", "set_up_file", "hook_file", *TWICE):
             write(f"files/{name}", str(values[name]))
         write("files/pickle", "cdemo.pickled\nModel\n)R.")
+        write("models/mine/weights", str(values["weights"]))
         write("conf/base/spark.yml", f"cores: {values['hook_config']}")
         if self.is_new("table", values["table"]):
             pd.DataFrame({"a": [values["table"]]}).to_parquet(files / "table.parquet")
