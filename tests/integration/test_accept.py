@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+import yaml
 from click.testing import CliRunner, _NamedTextIOWrapper
 
 from kedro_steelcap.cli import commands
@@ -25,6 +26,7 @@ pytestmark = pytest.mark.slow
 # ruff: noqa: F811
 NODES, REGISTRY = "src/demo/nodes.py", "src/demo/pipeline_registry.py"
 PARAMETERS = "conf/base/parameters.yml"
+ACCEPTED = "conf/base/accepted.yml"
 
 
 def touch(project, *nodes):
@@ -38,8 +40,21 @@ def add_check(project):
     project.edit(REGISTRY, "main = Pipeline([", f"main = Pipeline([{check}")
 
 
-def files(project):
-    return sorted(project.path.glob("conf/base/accepted/*"))
+def accepted(project):
+    lines = (project.path / ACCEPTED).exists() and yaml.safe_load(
+        project.read(ACCEPTED)
+    )
+    return [line["node"] for line in lines or ()]
+
+
+def accept_on_branches(project, *nodes):
+    for node in nodes:
+        project.git("switch", "-c", node, "main")
+        touch(project, node)
+        project.commit()
+        project.cli("accept")
+        project.commit()
+    project.git("switch", "main")
 
 
 def test_a_renamed_helper_is_shown_accepted_and_undone(project):
@@ -49,7 +64,7 @@ def test_a_renamed_helper_is_shown_accepted_and_undone(project):
     shown = project.cli("accept", "--dryrun")
     assert "function `clean` changed" in shown
     assert "now counted: function demo.nodes._trim" in shown
-    assert not files(project)
+    assert not accepted(project)
 
     project.cli("accept")
     assert (plan(project), build(project)) == ({}, set())
@@ -57,7 +72,7 @@ def test_a_renamed_helper_is_shown_accepted_and_undone(project):
     assert "accepted: function `clean` changed" in project.cli("lineage", "report")
     assert "Accepted with no run for 'table'" in project.cli("branch", "diff")
     assert list(project.cli("branch", "diff", "--json")["accepted"]) == ["table"]
-    files(project)[0].unlink()
+    (project.path / ACCEPTED).unlink()
     assert build(project) == {"clean"}
 
 
@@ -117,7 +132,7 @@ def test_a_spared_node_is_stale_once_its_acceptance_is_gone(project):
     touch(project, "split")
     assert build(project) == {"split"}
     assert plan(project) == {}
-    files(project)[0].unlink()
+    (project.path / ACCEPTED).unlink()
     assert plan(project)["train"] == ["function `train` changed"]
 
 
@@ -129,30 +144,98 @@ def test_a_second_acceptance_replaces_the_first_and_keeps_what_it_said(project):
     assert build(project) == {"other"}
     touch(project, "other")
     project.cli("accept")
-    assert len(files(project)) == 1
+    assert accepted(project) == ["other"]
     project.write("data/more.txt", "more")
     leave(project)
     assert build(project) == set()
 
     project.edit(REGISTRY, 'name="other"', 'name="parameters"')
     project.cli("accept")
-    assert [file.name[9:] for file in files(project)] == ["parameters.yml"]
+    assert accepted(project) == ["parameters"]
     assert (build(project), set(project.context().params)) == (set(), {"options"})
 
 
-def test_two_branches_merge_and_a_revert_undoes_one(project):
-    for node in "split", "train":
-        project.git("switch", "-c", node, "main")
-        touch(project, node)
-        project.commit()
-        project.cli("accept")
-        project.commit()
-    project.git("switch", "main")
-    project.git("merge", "split")
+@pytest.mark.parametrize("attribute", ["merge=union", "merge=text"])
+def test_two_branches_merge_and_a_revert_undoes_one(project, attribute):
+    touch(project, "clean")
+    project.cli("accept")
+    project.commit()
+    project.write(".git/info/attributes", f"accepted.yml {attribute}")
+    assert "# split\n\n# train\n" in project.read(ACCEPTED)
+    accept_on_branches(project, "split", "train")
+    project.git("switch", "split")
+    add_check(project)
+    project.edit(REGISTRY, 'name="check"', 'name="test"')
+    touch(project, "split")
+    project.cli("accept")
+    project.commit()
     project.git("merge", "--no-edit", "train")
-    assert (len(files(project)), plan(project)) == (2, {})
+    assert accepted(project) == ["clean", "split", "train"]
+    assert set(plan(project)) == {"test"}
     project.git("revert", "--no-edit", "train")
     assert plan(project)["train"] == ["function `train` changed"]
+
+
+def test_two_branches_that_both_create_the_file_merge(project):
+    accept_on_branches(project, "clean", "other", "train")
+    for branch in "clean", "train", "other":
+        project.git("merge", "--no-edit", branch)
+    assert (sorted(accepted(project)), plan(project)) == (
+        ["clean", "other", "train"],
+        {},
+    )
+
+
+def test_both_sides_of_a_merge_count_in_any_order_and_twice(project):
+    project.write(".gitattributes", "/conf/base/accepted.yml merge=union\n")
+    touch(project, "clean")
+    assert ".gitattributes" not in project.cli("accept")
+    first = project.read(ACCEPTED)
+    touch(project, "clean")
+    project.cli("accept")
+    project.write(ACCEPTED, first + project.read(ACCEPTED) + first)
+    assert plan(project) == {}
+    touch(project, "clean")
+    project.cli("accept")
+    assert (accepted(project), plan(project)) == (["clean"], {})
+
+
+def test_what_the_new_code_reads_is_watched(project, monkeypatch):
+    project.write("conf/orders.sql", "")
+    query = '(pathlib.Path("conf") / "orders.sql").read_text()'
+    project.edit(NODES, "import random", "import os, pathlib, random")
+    project.edit(
+        NODES, "return raw\n", f'return raw + {query} + os.getenv("END", "")\n'
+    )
+    assert "watched from now on: file conf/orders.sql" in project.cli("accept")
+    assert plan(project) == {}
+    monkeypatch.setenv("END", "!")
+    assert plan(project) == {"other": ["`END` changed"]}
+    monkeypatch.delenv("END")
+
+    project.write("conf/orders.sql", "select")
+    assert "`conf/orders.sql` changed" in plan(project)["other"]
+    touch(project, "other")
+    project.cli("accept")
+    assert build(project) == {"other"}
+    touch(project, "other")
+    project.cli("accept")
+    assert plan(project) == {}
+
+
+def test_a_result_is_not_promoted_once_a_newly_read_file_changes(project):
+    project.switch("dev")
+    touch(project, "other")
+    assert build(project) == {"other"}
+    project.write("end.txt", "")
+    project.edit(NODES, "import random", "import pathlib, random")
+    reading = 'return raw + pathlib.Path("end.txt").read_text()\n'
+    project.edit(NODES, "return raw\n", reading)
+    project.cli("accept")
+    project.write("end.txt", "!")
+    leave(project)
+    assert promote(project)[0] == set()
+    assert build(project) == {"other"}
 
 
 def test_a_damaged_file_is_named_with_its_cause(project):
@@ -160,11 +243,11 @@ def test_a_damaged_file_is_named_with_its_cause(project):
         "<<<<<<< HEAD\nnode: a\n=======\n": "has a merge conflict",
         "node: [": "cannot be read",
         "node: clean": "needs a `node`",
-        "": "needs a `node`",
+        "- {node: clean}": "needs a `node`",
     }.items():
-        project.write("conf/base/accepted/typed.yml", content)
+        project.write(ACCEPTED, content)
         for command in "plan", "build", "lineage", "accept":
-            assert f"typed.yml {cause}" in project.cli(command, fails=True)
+            assert f"accepted.yml {cause}" in project.cli(command, fails=True)
     project.run_registered()
 
 
@@ -173,7 +256,7 @@ def test_a_terminal_is_asked(project, monkeypatch):
     monkeypatch.setattr(_NamedTextIOWrapper, "isatty", lambda self: self is sys.stdin)
     project.activate()
     assert CliRunner().invoke(commands, ["accept"], input="n\n").exit_code == 1
-    assert not files(project)
+    assert not accepted(project)
     assert "Accepted 1 node" in project.cli("accept", "--yes")
 
 
@@ -256,7 +339,7 @@ def test_a_remembered_answer_notices_the_files(project):
     assert list(project.path.glob(".steelcap/answers/*"))
     project.cli("accept")
     assert "Nothing to run" in answer()
-    files(project)[0].unlink()
+    (project.path / ACCEPTED).unlink()
     assert "Will run" in answer()
 
 
