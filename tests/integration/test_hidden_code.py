@@ -59,6 +59,15 @@ def test_code_that_is_found_as_the_node_runs_counts(built, model):
     assert reasons(project) == ["module `demo.plugin` changed"]
 
 
+@pytest.mark.parametrize("found", ["['demo.plugin']", ".get('demo.' + kind)"])
+def test_code_that_is_taken_from_sys_modules_counts(built, found):
+    body = f"def f(kind): return str(sys.modules{found}.Model().rate())"
+    project = built(f"import sys, demo.plugin\n{body}", "plugin")
+    assert reasons(project) == []
+    project.edit("src/demo/plugin.py", "1", "22")
+    assert reasons(project) == ["class `Model` changed"]
+
+
 def test_an_import_statement_counts_only_for_what_it_takes(built):
     project = built("def f(kind):\n from .plugin import Model\n return str(Model)")
     project.write("src/demo/plugin.py", PLUGIN + "def other(): pass")
@@ -92,6 +101,7 @@ def install(monkeypatch):
         ("import pandas; pandas.NA", "none", "python-dateutil"),
         ("pass", "sklearn.ensemble.AdaBoostClassifier", "scikit-learn"),
         ("pass", "sklearn.ensemble.AdaBoostClassifier", "scipy"),
+        ("import sklearn; sklearn.clone", "none", "scikit-learn"),
         ("import importlib; importlib.import_module(kind)", "yaml", "pyyaml"),
         ("import pydoc; pydoc.locate(kind)", "yaml", "pyyaml"),
     ],

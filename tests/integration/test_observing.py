@@ -379,6 +379,27 @@ def test_a_parameter_may_be_the_clock(built, value, word):
     assert stale(project) == {"first": [f"it reads the clock, through `{word}`"]}
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "END = 'today'\ndef end(): return END",
+        "SPAN = {'end': 'today'}\ndef end(): return SPAN['end']",
+        "def end(day='today'): return day",
+    ],
+)
+def test_a_constant_may_be_the_clock(built, source):
+    project = built("size")
+    project.write("src/demo/days.py", source)
+    project.write(
+        "src/demo/pipeline_registry.py",
+        "from kedro.pipeline import Pipeline, node\nfrom demo.days import end\n"
+        "def register_pipelines():\n"
+        " return dict(__default__=Pipeline([node(end, None, 'out', name='end')]))",
+    )
+    project.cli("build")
+    assert stale(project) == {"end": ["it reads the clock, through `today`"]}
+
+
 def native(path):
     """Return a body that reads a file in a way that no watch sees."""
     return f"import io\nwith io.FileIO({path}) as file: return file.read().decode()"
@@ -418,6 +439,32 @@ def test_common_words_and_own_outputs_are_no_inputs(built):
     project.write("src/demo/other.py", "")
     assert stale(project) == {}
     assert "names" not in project.cli("lineage", "out")
+
+
+def test_the_names_of_a_projects_usual_parts_are_plain_words(built):
+    words = ["docs", "tests", "notebooks", "conf", "README.md", ".git", ".steelcap"]
+    project = built(f"({words}, 'w.bin')")
+    files = ["docs/w.bin", "docs/a.md", "tests/a.py", "notebooks/a.txt", "README.md"]
+    for name in files:
+        project.write(name, "1")
+    project.run_registered()
+    for name in [*files, "conf/notes.txt"]:
+        project.write(name, "2")
+    assert stale(project) == {"first": ["`docs/w.bin` changed"]}
+
+
+def test_a_named_folder_of_secrets_is_recorded_with_the_key(built, monkeypatch):
+    project = built("'conf/local'")
+    project.write("conf/local/db.txt", "hunter2")
+    project.run_registered()
+    monkeypatch.setenv("STEELCAP_KEY", "another key of many letters")
+    reason = "`conf/local` was recorded with another STEELCAP_KEY"
+    assert stale(project) == {"first": [reason]}
+
+
+def test_a_node_that_saves_a_new_image_is_fresh_at_once(built):
+    body = "from PIL import Image\nImage.new('L', (1, 1)).save('in/a.png')\nreturn ''"
+    assert stale(built(body)) == {}
 
 
 def test_what_nodes_save_in_a_named_folder_does_not_count(built):
