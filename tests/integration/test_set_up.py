@@ -328,21 +328,44 @@ def test_reads_count_in_workers_with_remembered_answers_and_in_a_clone(
     assert all(f"`{name}`" in said for name in (*read[:2], "x.k"))
 
 
+def with_hook(make_project, read):
+    names = "a", "b", "raw"
+    project = make_project({name: text(f"data/{name}.txt") for name in names})
+    project.write("conf/base/parameters.yml", FILES["parameters"] + "f: data/raw.txt")
+    project.write("data/raw.txt", "one")
+    files = FILES | in_hook("before_node_run", "catalog", read)
+    files["hooks"] += "from pathlib import Path\nNOTES = Path('notes.txt')\n"
+    for name, source in files.items():
+        project.write(f"src/demo/{name}.py", source)
+    return project
+
+
 @pytest.mark.parametrize(
-    ("read", "what"),
+    ("read", "name"),
     [
-        ("catalog.load('raw')", "a dataset"),
-        ("catalog['raw'].load()", "a dataset"),
-        ("Path(catalog.load('params:f')).read_text()", "a file whose name it computes"),
+        ("catalog.load('raw')", "raw"),
+        ("catalog['raw'].load()", "raw"),
+        ("Path(catalog.load('params:f')).read_text()", "data/raw.txt"),
+        ("Path('more').exists() and Path('more').read_text()", "more"),
+        ("(NOTES.write_text(str(time.time())), catalog.load('raw'))", "raw"),
     ],
 )
-def test_a_read_that_cannot_be_pinned_down_is_a_doubt(make_project, read, what):
-    project = make_project({name: text(f"data/{name}.txt") for name in "ab"})
-    project.write("conf/base/parameters.yml", FILES["parameters"])
-    for name, source in (FILES | in_hook("before_node_run", "catalog", read)).items():
-        project.write(f"src/demo/{name}.py", source)
-    reason = f"the hook `Mine` reads {what}, which cannot be checked"
-    assert reason in stale(project)["b"]
+def test_what_a_hook_is_heard_to_read_counts(make_project, read, name):
+    project = with_hook(make_project, read)
+    project.run_registered()
+    assert stale(project) == {}
+    project.write("data/raw.txt", "two")
+    project.write("more", "two")
+    CliRunner().invoke(commands, ["accept", "--yes"], catch_exceptions=False)
+    assert stale(project) == {node: [CHANGED(name)] for node in "ab"}
+
+
+def test_a_hook_is_heard_in_a_worker(make_project):
+    project = with_hook(make_project, "catalog.load('raw')")
+    project.kedro("run", "--runner", "ParallelRunner")
+    assert stale(project) == {}
+    project.write("data/raw.txt", "two")
+    assert stale(project)["b"] == [CHANGED("raw")]
 
 
 def test_a_name_in_a_parameters_text_counts(edited):
