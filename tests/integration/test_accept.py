@@ -63,7 +63,7 @@ def test_a_renamed_helper_is_shown_accepted_and_undone(project):
     assert "kedro accept" in project.cli("plan")
     shown = project.cli("accept", "--dryrun")
     assert "function `clean` changed" in shown
-    assert "now counted: function demo.nodes._trim" in shown
+    assert "it now uses `_trim`" in shown
     assert not accepted(project)
 
     project.cli("accept")
