@@ -4,7 +4,7 @@ import shutil
 import pytest
 from kedro.io import DatasetError
 
-from kedro_steelcap.store.files.local import LocalLocation
+from kedro_steelcap.store import content
 from tests.support.project import custom, parts, text, tree
 
 NODES = """
@@ -310,9 +310,9 @@ def test_files_shared_under_two_names_are_built_in_order(project):
 def test_an_unchanged_large_file_is_not_read_again(project, monkeypatch):
     os.utime(project.write("data/more.txt", "x" * 2**21), (0, 0))
     build(project)
-    read, real = [], LocalLocation.sha256
+    read, real = [], content.file_hash
     monkeypatch.setattr(
-        LocalLocation, "sha256", lambda f: read.append(f.parts[-1]) or real(f)
+        content, "file_hash", lambda f, how: read.append(f.parts[-1]) or real(f, how)
     )
     assert plan(project) == {}
     assert set(read) == {"raw.txt"}

@@ -193,7 +193,7 @@ def test_it_foretells_the_plan_and_the_promotion(start):
         + step("same", "raw", "common"),
         log=csv("data/log.csv", fs_args={"open_args_save": {"mode": "a"}}),
         pieces=parts("data/pieces"),
-        own=custom("Plain", filepath="data/own.txt"),
+        own=custom("Log", filepath="data/own.txt"),
         common=text("data/common.txt", metadata={"steelcap": {"shared": True}}),
     )
     before = doctor(project)
@@ -212,8 +212,10 @@ def test_it_foretells_the_plan_and_the_promotion(start):
     outcome = project.cli("branch", "promote", "dev", "--dryrun", "--json")
     assert {each["name"] for each in outcome["promoted"]} == {"a", "pieces"}
     left = {each["name"]: each["reason"] for each in outcome["left"]}
-    assert names(before, "promotion") == left.keys() - {"b", "c"} == {"log", "own"}
-    for line in about(before, "promotion"):
+    # What a class of one's own does is known only once it has saved.
+    assert names(before, "promotion") == {"log"}
+    assert names(found, "promotion") == left.keys() - {"b", "c"} == {"log", "own"}
+    for line in about(found, "promotion"):
         assert left[line["names"][0]] in line["text"]
 
 

@@ -1,9 +1,12 @@
 """A node that failed on a branch holds back the results that it was given."""
 
+import json
+
 import pytest
 
 from tests.integration.test_promote import leave, promote
 from tests.support.project import text
+from tests.support.released import Released
 
 pytestmark = pytest.mark.slow
 NODES = "src/demo/nodes.py"
@@ -114,3 +117,38 @@ def test_a_broken_edit_that_was_undone_holds_nothing_back(failing):
     project.cli("build")
     leave(project)
     assert {"x", "y", "z"} <= promote(project)[0]
+
+
+def test_a_hold_works_from_a_second_clone(make_project, tmp_path):
+    lake = (tmp_path / "lake").as_posix()
+    project = make_project(
+        {name: text(f"{lake}/{name}.txt") for name in "xyz"}, f"store={lake!r}"
+    )
+    project.write(NODES, CODE)
+    register(project, STORED)
+    project.commit()
+    project.cli("build")
+    project.switch("dev")
+    project.edit(NODES, '"good"', '"bad"')
+    project.cli("build", "--keep-going", fails=True)
+    leave(project)
+    other = project.clone(project.path, tmp_path / "other")
+    other.activate()
+    assert "last run of `check`" in promote(other)[1]["x"]
+    project.activate()
+    project.cli("build", "--cautious")
+    assert project.load("x") == "good"
+
+
+def test_the_last_release_takes_no_failure_for_a_pass(failing, tmp_path):
+    project = failing(STORED)
+    released = Released(tmp_path / "released", "0.3.0")
+    plan = "cli('plan', '--json')"
+    on_branch = released.run(project, plan)
+    leave(project)
+    promote(project)
+    on_trunk = released.run(project, plan)
+    for said in on_branch, on_trunk:
+        states = {node["name"]: node["state"] for node in json.loads(said)["nodes"]}
+        assert states["check"] != "fresh"
+    assert states["make"] == "stale"

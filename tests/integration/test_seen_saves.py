@@ -4,6 +4,7 @@ import pytest
 
 from tests.integration.test_promote import gives, leave, merged, promote
 from tests.support.project import custom, parts
+from tests.support.released import Released
 
 pytestmark = pytest.mark.slow
 FILE = "data/x.txt"
@@ -82,3 +83,52 @@ def test_a_subclass_with_only_a_load_of_its_own_saves_as_its_parent(make_project
     project = merged(make_project, {"x": entry}, gives({"a": "1"}), gives({"b": "2"}))
     assert promote(project) == ({"x"}, {})
     assert project.load("x") == "1+2"
+
+
+@pytest.mark.parametrize("kind", ["Maps", "Remembers", "WritesOnce", "Logs"])
+def test_no_other_way_to_keep_old_data_is_taken_for_a_replace(make_project, kind):
+    project = merged(make_project, own(kind), gives("old"), gives("new"))
+    assert "may append" in promote(project)[1]["x"]
+
+
+def test_a_first_save_does_not_count_on_what_another_class_did(make_project):
+    project = make_project(own("Plain"))
+    project.set_nodes(gives("old"))
+    project.commit()
+    project.switch("dev")
+    project.set_catalog(own("ReadsNatively"))
+    project.set_nodes(gives("new"))
+    project.cli("build")
+    leave(project, merge=False)
+    project.cli("build")
+    project.set_nodes(gives("rows"))
+    project.cli("build")
+    project.git("checkout", "dev", "--", ".")
+    project.commit()
+    assert "not seen to replace" in promote(project)[1]["x"]
+    assert project.load("x") == "rows"
+
+
+def test_a_cautious_build_makes_no_save_in_place(make_project, monkeypatch):
+    project = make_project(own("ReadsNatively"))
+    project.set_nodes(gives("old"))
+    project.cli("build")
+    project.set_nodes(gives("new"))
+    monkeypatch.setattr("kedro_steelcap.store.commit._SEED_BYTES", 1)
+    assert "without --cautious" in project.cli("build", "--cautious", fails=True)
+    assert project.load("x") == "old"
+    project.write("data/x.txt.index", "")
+    assert cautious(project) == "left"
+
+
+def test_the_last_release_leaves_a_first_save(make_project, tmp_path):
+    project = make_project(own("ReadsNatively"))
+    project.switch("dev")
+    project.set_nodes(gives("new"))
+    project.cli("build")
+    leave(project)
+    project.save("x", "old")
+    script = "cli('branch', 'promote', 'dev'); print(catalog('dev').load('x'))"
+    said = Released(tmp_path / "released", "0.3.0").run(project, script)
+    assert said.endswith("new\n")
+    assert project.load("x") == "old"

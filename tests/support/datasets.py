@@ -1,12 +1,15 @@
 """Dataset classes as users write them."""
 
 import io
+import logging
+import mmap
 import os
 import signal
 import sqlite3
 from contextlib import suppress
 from pathlib import Path
 
+import fsspec
 from kedro.framework.hooks import hook_impl
 from kedro.io import AbstractDataset
 from kedro_datasets.partitions import PartitionedDataset
@@ -306,3 +309,58 @@ class NativeAtPath(AtPath):
         self.file.parent.mkdir(parents=True, exist_ok=True)
         with io.FileIO(self.file, "w") as file:
             file.write(data.encode())
+
+
+class Maps(Plain):
+    def save(self, data):
+        with suppress(FileNotFoundError), io.FileIO(self.file) as file:
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)[:].decode()
+        super().save(data + "+")
+
+
+class Remembers(Plain):
+    def __init__(self, filepath):
+        super().__init__(filepath)
+        self.old = self.file.read_text() if self.file.exists() else ""
+
+    def save(self, data):
+        super().save(self.old + data)
+
+
+class WritesOnce(Plain):
+    def save(self, data):
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError), self.file.open("x") as file:
+            file.write(data)
+
+
+class Logs(Plain):
+    def save(self, data):
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        handler = logging.FileHandler(self.file)
+        handler.emit(logging.makeLogRecord({"msg": data}))
+        handler.close()
+
+
+class Anywhere(AbstractDataset):
+    """The pattern of Kedro's manual. It can add to its file in several ways."""
+
+    def __init__(self, filepath, credentials=None, adds=None):
+        self.fs, self.path = fsspec.url_to_fs(filepath, **credentials or {})
+        self.adds = adds
+
+    def load(self):
+        return self.fs.cat(self.path).decode()
+
+    def save(self, data):
+        with suppress(FileNotFoundError):
+            if self.adds == "load":
+                data = self.fs.cat(self.path).decode() + data
+            if self.adds == "request":
+                bucket, key = self.path.split("/", 1)
+                self.fs.call_s3("head_object", Bucket=bucket, Key=key)
+        with self.fs.open(self.path, "a" if self.adds == "mode" else "w") as file:
+            file.write(data)
+
+    def _describe(self):
+        return {}
