@@ -443,12 +443,13 @@ def test_common_words_and_own_outputs_are_no_inputs(built):
 
 def test_the_names_of_a_projects_usual_parts_are_plain_words(built):
     words = ["docs", "tests", "notebooks", "conf", "README.md", ".git", ".steelcap"]
-    project = built(f"({words}, 'w.bin')")
+    project = built(f"({words}, 'w.bin', 'logs')")
+    project.write(".git/logs/a", "1")
     files = ["docs/w.bin", "docs/a.md", "tests/a.py", "notebooks/a.txt", "README.md"]
     for name in files:
         project.write(name, "1")
     project.run_registered()
-    for name in [*files, "conf/notes.txt"]:
+    for name in [*files, "conf/notes.txt", ".git/logs/a"]:
         project.write(name, "2")
     assert stale(project) == {"first": ["`docs/w.bin` changed"]}
 
