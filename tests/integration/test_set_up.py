@@ -356,8 +356,19 @@ def test_what_a_hook_is_heard_to_read_counts(make_project, read, name):
     assert stale(project) == {}
     project.write("data/raw.txt", "two")
     project.write("more", "two")
-    CliRunner().invoke(commands, ["accept", "--yes"], catch_exceptions=False)
+    project.cli("accept")
     assert stale(project) == {node: [CHANGED(name)] for node in "ab"}
+
+
+def test_what_an_accepted_edit_of_a_hook_reads_counts(make_project):
+    project = with_hook(make_project, "Path('data/raw.txt').read_text()")
+    project.run_registered()
+    project.write("moved.txt", "one")
+    project.edit("src/demo/hooks.py", "data/raw.txt", "moved.txt")
+    project.cli("accept")
+    assert stale(project) == {}
+    project.write("moved.txt", "two")
+    assert list(stale(project)) == ["a", "b"]
 
 
 def test_a_hook_is_heard_in_a_worker(make_project):
