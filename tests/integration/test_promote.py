@@ -509,14 +509,15 @@ def test_a_save_on_the_branch_during_the_copy_leaves_the_trunk_as_it_was(
     assert project.load("x") == "0"
 
 
+# Any variable but a secret that set-up reads would make the nodes stale.
 DYING = """
 import os, signal
-replace, calls = os.replace, iter(range(int(os.environ.get("LAST", 99))))
+replace, calls = os.replace, iter(range(int(os.environ.get("TOKEN", 99))))
 def dying(*paths):
     if "data" in str(paths[1]) and next(calls, None) is None:
         os.kill(os.getpid(), signal.SIGKILL)
     replace(*paths)
-if "LAST" in os.environ:
+if "TOKEN" in os.environ:
     os.replace = dying
 """
 
@@ -539,7 +540,7 @@ def test_a_killed_promotion_shows_all_old_or_all_new(make_project, last):
     project = merged(make, entries, gives(old, [*"pvx"]), gives(new, [*"pvx"]))
 
     project.kedro(
-        "branch", "promote", "dev", code=-signal.SIGKILL, env={"LAST": str(last)}
+        "branch", "promote", "dev", code=-signal.SIGKILL, env={"TOKEN": str(last)}
     )
 
     def load(name):
