@@ -503,6 +503,8 @@ def test_the_name_of_a_file_counts_for_a_class_of_the_projects(edited):
 def test_a_librarys_release_is_named_and_not_the_entry(edited, monkeypatch):
     files = {A: "import pandas\ndef a(rate): return pandas.DataFrame({'n': [1]})"}
     edited(files, {"a": {"type": "pandas.CSVDataset", "filepath": "data/a.csv"}})
+    # A remembered answer cannot see that a function has been patched.
+    monkeypatch.setenv("STEELCAP_QUICK", "0")
     real = libraries.of_distribution
     monkeypatch.setattr(
         libraries, "of_distribution", lambda n: "9" if n == "pandas" else real(n)
