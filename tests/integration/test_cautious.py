@@ -32,6 +32,7 @@ def aside(raw):
 SHARED = {"metadata": {"steelcap": {"shared": True}}}
 FRAME = 'pd.DataFrame({"a": ["first 1"]})'
 APPENDING = text("data/mid.txt", fs_args={"open_args_save": {"mode": "a"}})
+INNER = {"type": "text.TextDataset", "fs_args": APPENDING["fs_args"]}
 CHAIN = (
     'node(first, "raw", "mid", name="first"), node(second, "mid", "end", name="second")'
 )
@@ -97,7 +98,11 @@ def test_what_is_known_to_be_stale_and_replaces_is_built(start):
     [
         (APPENDING, '"first 1"', "a save appends to `mid`"),
         (table("append"), FRAME, "a save appends to `mid`"),
-        (parts("data/mid"), '{"a": "first 1"}', "a save may add to `mid`"),
+        (
+            parts("data/mid", dataset=INNER),
+            '{"a": "first 1"}',
+            "a save appends to `mid`",
+        ),
         (custom("Log", filepath="data/m"), '"first 1"', "a save may add to `mid`"),
     ],
     ids=["file", "table", "partitions", "own class"],
@@ -126,6 +131,14 @@ def test_a_node_that_is_only_in_doubt_holds_up_nothing(start, entry, result):
 
     assert ran == {"second"}
     assert "first" in left
+
+
+def test_a_node_that_replaces_partitions_by_name_is_built(start):
+    project = start(mid=parts("data/mid"), result='{inputs[0]: "first 1"}')
+    project.write("data/raw.txt", "new")
+
+    assert job(project) == ({"first", "second", "aside"}, {})
+    assert list(project.load("mid")) == ["new", "raw"]
 
 
 def test_a_changed_node_replaces_its_table_and_sets_off_the_next(start):

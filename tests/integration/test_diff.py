@@ -253,7 +253,7 @@ def test_the_branchs_partitions_lie_over_the_trunks(make_project):
     found = diff(branch_with(make_project(entries | others), old, new), "--key", "id")
     assert [counts(found[name]) for name in entries] == [(4, 1, 1)] * 3
     [summary] = (value["summary"] for value in found["json"]["document"]["values"])
-    assert summary == "a mapping of 2 → 3, in which 2 values differ"
+    assert summary == "a mapping of 1 → 2, in which 2 values differ"
     assert found["txt"]["files"] == {"added": 1, "removed": 0, "changed": 1}
 
 

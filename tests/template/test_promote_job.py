@@ -9,7 +9,7 @@ import pytest
 from tests.support.s3 import S3Server
 
 from .helpers import commit, contents, edit, git
-from .jobs import CATALOG, CODE, head
+from .jobs import CATALOG, CODE, head, read_jobs
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="runs the jobs' bash lines")
 SCRIPT = ("python", "scripts/promote_data.py")
@@ -251,6 +251,25 @@ def test_a_change_of_the_readme_leaves_the_scheduled_runs_data(new_team, tmp_pat
         assert "note     a save may add to `log`" in text
         assert "stamp    `typed` was made with --params day" in text
         assert "`kedro build` runs what is left" in text
+    [warning] = (line for line in job.stdout.splitlines() if "::warning::" in line)
+    assert warning.startswith("::warning::The job left")
+    assert "%0A  stamp " in warning
+
+
+def test_on_gitlab_a_node_that_is_left_ends_the_job_as_it_allows(new_team, tmp_path):
+    store = tmp_path / "store"
+    (store / "01_raw").mkdir(parents=True)
+    (store / "01_raw/raw.txt").write_text("100")
+    team = new_team("gitlab", str(store)).add_pipeline()
+    job = read_jobs(team.path)["promote"]
+    team.env = job["variables"]
+    assert team.promote().returncode == 0
+
+    (store / "counted.json").write_text("{}")
+    done = team.promote(check=False)
+
+    assert done.returncode == job["allow_failure"]["exit_codes"]
+    assert "Warning: The job left" in done.stdout
 
 
 def test_a_job_that_a_newer_commit_overtakes_ends_green(team):

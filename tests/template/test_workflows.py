@@ -68,7 +68,11 @@ def test_on_github_a_fork_gets_no_credentials(template, tmp_path):
     assert jobs["promote"]["if"] == (
         "github.ref == 'refs/heads/main' && contains("
         """fromJSON('["push", "schedule", "workflow_dispatch"]'), github.event_name)"""
+        " && !cancelled()"
+        " && (needs.check.result == 'success' || github.event_name == 'schedule')"
     )
+    assert jobs["promote"]["needs"] == "check"
+    assert jobs["check"]["if"] == "github.event_name != 'schedule'"
     assert "|| github.ref == 'refs/heads/main')" in jobs["clean"]["if"]
     assert "STEELCAP_BRANCH" not in str(jobs)
     assert "ref_type == 'branch'" in jobs["clean"]["if"]
@@ -95,6 +99,8 @@ def test_on_gitlab_a_fork_gets_no_credentials(template, tmp_path):
             "&& $CI_PIPELINE_SOURCE =~ /^(push|schedule|web)$/"
         }
     ]
+    assert jobs["check"]["rules"] == [{"if": '$CI_PIPELINE_SOURCE != "schedule"'}]
+    assert jobs["promote"]["needs"] == [{"job": "check", "optional": True}]
     assert jobs["clean"]["rules"][0] == {
         "if": '$CI_COMMIT_BRANCH != "main"',
         "when": "never",

@@ -1,0 +1,151 @@
+"""Old partitions are never called fresh, and single ones are put and compared."""
+
+import pytest
+
+from kedro_steelcap.diff.reading import sheets
+from tests.support.project import opened, parts, text
+
+pytestmark = pytest.mark.slow
+
+NODES = """
+def read(days):
+    return days
+
+def clean(days):
+    return {name: day + " v1" for name, day in days.items()}
+
+def join(days):
+    return "".join(days.values())
+"""
+DIRECT = 'node(clean, "inbox", "clean", name="clean", confirms="inbox")'
+THROUGH_MEMORY = (
+    'node(read, "inbox", "days", name="read", confirms="inbox"), '
+    'node(clean, "days", "clean", name="clean")'
+)
+
+
+@pytest.fixture
+def start(make_project):
+    def start(nodes=DIRECT, **entries):
+        inbox = parts("data/inbox", "Incremental")
+        project = make_project({"inbox": inbox, "clean": parts("data/clean")} | entries)
+        project.write("src/demo/nodes.py", NODES)
+        project.set_nodes(nodes)
+        registry = "src/demo/pipeline_registry.py"
+        project.edit(registry, "tests.support import nodes", "demo.nodes import *")
+        project.commit()
+        for day in "12":
+            project.write(f"data/inbox/{day}.txt", day)
+            project.cli("build")
+        return project
+
+    return start
+
+
+def reasons(project):
+    nodes = project.cli("plan", "--json")["nodes"]
+    return "; ".join(why for node in nodes for why in node["reasons"])
+
+
+def cleaned(project):
+    return opened(project.load("clean"))
+
+
+@pytest.mark.parametrize("nodes", [DIRECT, THROUGH_MEMORY], ids=["direct", "memory"])
+@pytest.mark.parametrize("on_branch", [False, True])
+def test_an_edit_outdates_old_partitions_until_they_are_reread(start, nodes, on_branch):
+    project = start(nodes)
+    assert reasons(project) == ""
+    if on_branch:
+        project.switch("dev")
+    project.edit("src/demo/nodes.py", "v1", "v2")
+
+    project.cli("build")
+    assert "`inbox` (1, 2), which `kedro build --reread=inbox`" in reasons(project)
+    project.run_registered()
+    project.write("data/inbox/3.txt", "3")
+    project.cli("build")
+    assert "`inbox` (1, 2)" in reasons(project)
+    assert cleaned(project) == {"1": "1 v1", "2": "2 v1", "3": "3 v2"}
+    assert "stale" in project.cli("branch", "status")
+    if on_branch:
+        assert project.cli("branch", "diff", "--json")["to_build"] == ["clean"]
+
+    project.cli("build", "--reread=inbox")
+    assert cleaned(project) == {"1": "1 v2", "2": "2 v2", "3": "3 v2"}
+    assert reasons(project) == ""
+    trunks = (project.data / "clean/1.txt").read_text()
+    assert trunks == ("1 v1" if on_branch else "1 v2")
+
+
+def test_a_corrected_and_a_late_file_are_named(start):
+    project = start()
+    project.write("data/inbox/1.txt", "one")
+    project.write("data/inbox/0.txt", "late")
+    project.write("data/inbox/3.txt", "3")
+    project.cli("build")
+    assert "`inbox` (0, 1)" in reasons(project)
+
+    project.switch("dev")
+    assert project.cli("branch", "diff", "--json")["differs"]
+    project.cli("build", "--reread=inbox", "--runner=ParallelRunner")
+    assert cleaned(project)["1"] == "one v1"
+    assert reasons(project) == ""
+
+    project.git("switch", "main")
+    assert "up to date" not in project.cli("branch", "promote", "dev")
+    assert "`inbox` (0, 1)" in reasons(project)
+
+
+def test_an_accepted_edit_outdates_nothing(start):
+    project = start()
+    project.edit("src/demo/nodes.py", "name: day + ", "name: str(day) + ")
+    project.cli("accept", "clean", "--yes")
+    project.write("data/inbox/3.txt", "3")
+    project.cli("build")
+    assert reasons(project) == ""
+
+
+def test_rereading_never_appends_twice(start):
+    log = text("data/log.txt", fs_args={"open_args_save": {"mode": "a"}})
+    project = start('node(join, "inbox", "log", confirms="inbox")', log=log)
+
+    assert "stored twice" in project.cli("build", "--reread=inbox", fails=True)
+    assert "is no Incremental" in project.cli("build", "--reread=log", fails=True)
+    assert project.load("log") == "12"
+
+
+def test_the_doctor_foretells_what_the_daily_job_leaves(start):
+    said = " ".join(start().cli("branch", "doctor").split())
+    assert "leaves it, and warns: `clean` confirms a dataset" in said
+    assert "a save may add to `clean`" not in said
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_one_partition_is_put_and_only_it_is_compared(
+    make_project, monkeypatch, overwrite
+):
+    entry = parts("data/days", dataset="pandas.CSVDataset", overwrite=overwrite)
+    project = make_project({"days": entry | {"filename_suffix": ".csv"}})
+    for day in "1234":
+        project.write(f"data/days/{day}.csv", f"a\n{day}\n")
+    project.commit()
+    project.switch("dev")
+    file = project.write("fix.csv", "a\n9\n")
+    read, loads = sheets._read, []
+    monkeypatch.setattr(sheets, "_read", lambda *a: loads.append(a) or read(*a))
+
+    project.cli("branch", "put", "days", str(file), "--partition=2")
+    project.write("fix.csv", "a\n3\n")
+    project.cli("branch", "put", "days", str(file), "--partition=3")
+
+    days = project.load("days")
+    assert [load().a[0] for load in days.values()] == [1, 9, 3, 4]
+    assert len(list(project.data.glob("_branches/dev/days/*.csv"))) == 2
+    assert (project.data / "days/2.csv").read_text() == "a\n2\n"
+    [found] = project.cli("branch", "diff", "--json")["datasets"]
+    assert (found["state"], len(loads)) == ("changed", 2)
+    assert "3 partitions" in found["notes"][0]
+    for name in ("../x", "", "_branches/x"):
+        put = ("branch", "put", "days", str(file), f"--partition={name}")
+        assert "partition" in project.cli(*put, fails=True)
