@@ -30,7 +30,7 @@ SOURCE = ["template/vendor/kedro_steelcap", "hooks", "tools", "dev.py", "noxfile
 CORE_TESTS = ["tests/unit", "tests/integration"]
 MODEL_TESTS = [
     f"tests/integration/test_{name}.py"
-    for name in ("model", "history_model", "build_equals_run")
+    for name in ("model", "history_model", "build_equals_run", "partitions_model")
 ]
 # Another environment's hard link to a file counts as a change to it, and voids the
 # answers that a test expects Steelcap to remember.

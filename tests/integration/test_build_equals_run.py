@@ -27,6 +27,7 @@ import fake_named, fake_requiring
 import pandas as pd
 from kedro.pipeline import Pipeline, node
 from kedro.utils import load_obj
+from kedro_steelcap import per_partition
 from demo import dunder, helpers, prepared, restless, shared
 
 @functools.cache
@@ -271,6 +272,7 @@ class World:
         self.branch, self.settings = "main", {"main": dict.fromkeys(names, 0)}
         for name in ("raw0", "raw1"):
             project.write(f"data/{name}.txt", "0")
+            project.write(f"data/days/{name}.txt", name)
         self.write()
 
     def put(self, name, content):
@@ -322,6 +324,10 @@ class World:
             source += f"def {name}(own, *a):\n    return [{', '.join(results)}]\n"
             taken = [f"params:{name}", *inputs, f"params:p{k}"]
             listed += f"node({name}, {taken}, {outputs}, name='{name}'),"
+        # Each day's call uses everything, though only the first fills a cache.
+        parameters["daily"], used = PARAMETERS, ", ".join(USES[use] for use in uses)
+        source += f"def daily(own, day):\n    return mix('daily', day, {used})\n"
+        listed += "node(per_partition(daily), ['params:daily', 'days'], 'by_day'),"
         write(
             "conf/base/parameters.yml", yaml.safe_dump(parameters | {"end": self.end})
         )
@@ -338,6 +344,7 @@ class World:
             if kind != "memory"
         } | {"raw1": text("data/raw1.txt") | {"type": "demo.datasets.Extended"}}
         catalog |= {name: text(f"data/{name}.txt") for name in ("ticked", "clocked")}
+        catalog |= {name: parts(f"data/{name}") for name in ("days", "by_day")}
         write("conf/base/catalog.yml", yaml.safe_dump(catalog))
 
     def write_surroundings(self, values):
@@ -389,7 +396,7 @@ class World:
     @property
     def stored(self):
         names = [name for name, kind in self.kinds.items() if kind != "memory"]
-        return names + ["clocked"] * self.is_restless
+        return [*names, "by_day"] + ["clocked"] * self.is_restless
 
     def edit(self):
         values = self.settings[self.branch]
@@ -426,6 +433,10 @@ class World:
             self.project.save(name, value)
         else:
             self.project.write(f"data/{name}.txt", value)
+
+    def put_day(self, number):
+        """Correct a day, or add one."""
+        self.project.write(f"data/days/raw{number % 4}.txt", str(number))
 
     def tamper(self):
         files = sorted(
@@ -574,6 +585,7 @@ def test_build_equals_run(new_world, seed):
             action()
         # Those that make every node stale come last, and so hide few others.
         world.change(*hand[len(hand) * turn // 6 : len(hand) * (turn + 1) // 6])
+        world.put_day(turn)
         world.check_plan()
         built, run = world.build_and_run()
         assert built == run
