@@ -140,6 +140,37 @@ def test_a_hold_works_from_a_second_clone(make_project, tmp_path):
     assert project.load("x") == "good"
 
 
+@pytest.mark.parametrize(
+    ("shape", "value", "taken"),
+    [
+        ([STORED], "bad", {"aside"}),
+        ([STORED, "rest"], "bad", {"aside"}),
+        ([GIVES_MEMORY], "bad", {"aside"}),
+        ([NO_OUTPUT], "bad", {"aside"}),
+        ([GIVES_MEMORY], "fine", {"aside", "x", "y", "z"}),
+    ],
+)
+def test_a_clone_with_its_own_store_takes_only_what_has_passed(
+    make_project, tmp_path, shape, value, taken
+):
+    lake = (tmp_path / "lake").as_posix()
+    project = make_project({n: text(f"{lake}/{n}.txt") for n in [*"xyz", "aside"]})
+    project.write(NODES, CODE)
+    register(project, *shape)
+    project.commit()
+    project.cli("build")
+    project.switch("dev")
+    project.edit(NODES, '"good"', f'"{value}"')
+    project.cli("build", "--nodes=make,after,aside")
+    project.cli("build", "--pipeline=checks", "--keep-going", fails=value == "bad")
+    leave(project)
+    other = project.clone(project.path, tmp_path / "other")
+    other.activate()
+    promoted, left = promote(other)
+    assert promoted == taken
+    assert all("not known to have passed" in left[n] for n in {"x", "y"} - taken)
+
+
 def test_the_last_release_takes_no_failure_for_a_pass(failing, tmp_path):
     project = failing(STORED)
     released = Released(tmp_path / "released", "0.3.0")
