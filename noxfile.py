@@ -193,6 +193,7 @@ def benchmarks(session: nox.Session) -> None:
     ours = environment(session, "ours", "--editable=.", datasets)
     options = [
         f"--dvc={rivals / 'dvc'}",
+        f"--snakemake={rivals / 'snakemake'}",
         f"--datacompy={rivals / 'python'}",
         f"--ours={ours / 'python'}",
     ]

@@ -15,6 +15,7 @@ from benchmarks import (
     history,
     observing,
     operations,
+    partitions,
     requests,
     saving,
     steps,
@@ -30,6 +31,7 @@ def main() -> None:
         "operations": operations,
         "requests": requests,
         "saving": saving,
+        "partitions": partitions,
         "build": build,
         "history": history,
         "observing": observing,
@@ -42,6 +44,12 @@ def main() -> None:
     parser.add_argument("--raw", type=Path, help="a folder of spaceflights raw files")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--dvc", default="dvc", help="the DVC program to compare with")
+    parser.add_argument(
+        "--snakemake", default="snakemake", help="the Snakemake program to compare with"
+    )
+    parser.add_argument(
+        "--days", type=int, nargs="*", default=[5000], help="partitions to build"
+    )
     parser.add_argument(
         "--nodes", type=int, nargs="*", default=[1000, 10000], help="sizes to plan"
     )
