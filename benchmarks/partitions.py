@@ -37,7 +37,7 @@ def work(days):
 REPLACING = f"""\
 import pandas as pd
 def work(turn):
-    return {{f"{{n:03}}": pd.DataFrame({{"day": [n], "turn": turn}}) for n in range(300)}}
+    return {{f"{{n:03}}": pd.DataFrame([[n, turn]]) for n in range(300)}}
 {REGISTRY % "params:turn"}"""
 SNAKEFILE = f"""\
 {CLEAN}

@@ -10,6 +10,7 @@ import fsspec
 import pandas as pd
 
 from benchmarks.catalogs import SIDES, context_in
+from kedro_steelcap.store import copies
 from tests.support.s3 import S3Server
 
 APPEND = {"open_args_save": {"mode": "a"}}
@@ -19,7 +20,8 @@ STEPS = {
     "first save": 1,
     "next load": 0,
     "next save": 2,
-    "same save": 2,
+    "save, record unseen": 3,
+    "same save": 3,
 }
 KINDS: dict[str, tuple[dict[str, Any], Callable[[int], Any]]] = {
     "file": ({"type": "pandas.CSVDataset"}, lambda n: pd.DataFrame([n])),
@@ -37,7 +39,7 @@ KINDS: dict[str, tuple[dict[str, Any], Callable[[int], Any]]] = {
 
 def run(folder: Path, arguments: Namespace) -> None:
     """The trunk has the data; then each side loads and saves, in `STEPS`."""
-    print(f"{'':30}" + "".join(f"{side:>8}" for side in SIDES))
+    print(f"{'':34}" + "".join(f"{side:>8}" for side in SIDES))
     counts = defaultdict(list)
     with S3Server() as server:
         for kind, (config, data) in KINDS.items():
@@ -55,10 +57,10 @@ def run(folder: Path, arguments: Namespace) -> None:
                 for step, number in STEPS.items():
                     catalog = context.catalog
                     fsspec.get_filesystem_class("s3").clear_instance_cache()
+                    if step.endswith("unseen"):
+                        copies._last_seen.clear()  # as in a new process
                     server.requests.clear()
                     catalog.save("d", data(number)) if number else catalog.load("d")
-                    # A run writes the index once, whatever the number of its saves.
-                    own = [r for r in server.requests if "index.d" not in r[1]]
-                    counts[f"{kind}, {step}"].append(len(own))
+                    counts[f"{kind}, {step}"].append(len(server.requests))
     for label, numbers in counts.items():
-        print(f"{label:30}" + "".join(f"{number:8}" for number in numbers))
+        print(f"{label:34}" + "".join(f"{number:8}" for number in numbers))

@@ -56,7 +56,7 @@ def test_a_listing_that_hides_a_new_file_is_an_error(make_project, monkeypatch, 
     project = make_project({"p": parts("forgetful:///p")})
     project.save("p", {"a": "trunk"})
     project.switch("dev")
-    monkeypatch.setattr(listings, "_proven", set())  # as in a new process
+    monkeypatch.setattr(listings, "proven", {})  # as in a new process
     monkeypatch.setattr(Forgetful, "hides", staticmethod(lambda name: hidden in name))
     with pytest.raises(DatasetError, match="listing of its folder does not show it"):
         project.save("p", {"a": "branch"})
