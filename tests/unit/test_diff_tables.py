@@ -81,6 +81,7 @@ def typed(value, kind):
 
 
 FLOAT_MAP = pa.map_(pa.string(), pa.float64())
+FLOAT_LIST, POINT = pa.list_(pa.float64()), pa.struct({"x": pa.float64()})
 EQUAL = {
     "NaN": (NAN, NAN),
     "infinity": (INF, INF),
@@ -92,8 +93,8 @@ EQUAL = {
     "to float": (2, 2.0),
     "to float32": (0.1, typed(0.1, pa.float32())),
     "to text": (2, "2"),
-    "whole float to text": (20.0, "20.0"),
-    "float to text": (2.5, "2.50"),
+    "whole float to text": (20.0, "20"),
+    "float to text": (2.5, "2.5"),
     "to list of floats": ([1], [1.0]),
     "decimal's scale": (Decimal("1.5"), Decimal("1.50")),
     "duration's unit": (typed(1, pa.duration("s")), typed(1000, pa.duration("ms"))),
@@ -102,8 +103,7 @@ EQUAL = {
         typed(10**9, pa.timestamp("ns", "CET")),
     ),
     "boolean to text": (True, "True"),
-    "time to text": (datetime.datetime(2020, 1, 2), "2020-01-02"),
-    "time to ISO text": (datetime.datetime(2020, 1, 2, 3), "2020-01-02T03:00:00"),
+    "time to text": (datetime.datetime(2020, 1, 2), "2020-01-02 00:00:00"),
     "date to time": (DAY, datetime.datetime(2020, 1, 2)),
 }
 UNEQUAL = {
@@ -119,6 +119,12 @@ UNEQUAL = {
     "rounded by a float": (2**53 + 1, float(2**53)),
     "signs": (typed(2**64 - 1, pa.uint64()), -1),
     "empty and null": ("", typed(None, pa.string())),
+    "another spelling": (2.5, "2.50"),
+    "a null more": ([0.1], [0.1, None]),
+    "no list and an empty one": tuple(typed(v, FLOAT_LIST) for v in (None, [])),
+    "no list and a full one": tuple(typed(v, FLOAT_LIST) for v in (None, [0.1])),
+    "no struct and one of nulls": tuple(typed(v, POINT) for v in (None, {"x": None})),
+    "a map's keys": tuple(typed([(key, 0.1)], FLOAT_MAP) for key in "ab"),
     "leading zeros": (7, "007"),
     "long decimals": (Decimal("1." + "0" * 45 + "1"), Decimal("1." + "0" * 45 + "2")),
     "decimals' scales": (Decimal("1.5"), Decimal("1.51")),
@@ -212,6 +218,14 @@ def test_a_named_index_is_a_column_even_if_stored_as_a_range(compare, other):
     old = pd.DataFrame({"x": [1, 2], "y": other}, pd.RangeIndex(10, 14, 2, name="id"))
     new = pd.DataFrame({"x": [2, 0, 7], "y": other}, pd.Index([12, 10, 5], name="id"))
     assert counts(compare(old, new, "id")) == (1, 0, 1)
+
+
+def test_a_range_index_runs_on_from_one_chunk_to_the_next(compare, monkeypatch):
+    monkeypatch.setattr("kedro_steelcap.diff.reading.parquet.BATCH_ROWS", 2)
+    kinds = {"c": pd.Categorical(list("abcab")), "x": [0.5, NAN, 1, 2, 3]}
+    kinds["t"] = pd.date_range("2020", periods=5, tz="Asia/Tokyo")
+    old = pd.DataFrame(kinds, pd.RangeIndex(20, 10, -2, name="id"))
+    assert not compare(old, old.iloc[[0, 2, 1, 4, 3]], "id").differs
 
 
 def test_an_index_may_have_a_columns_name(compare):
