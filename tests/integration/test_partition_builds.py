@@ -277,7 +277,7 @@ def test_a_kill_at_any_step_shows_the_old_or_the_new(days, tmp_path):
     shutil.copytree(project.data, tmp_path / "before")
     repeated = []
     build = lambda: project.cli("build", "--nodes", "clean")  # noqa: E731
-    for _ in killed_at_each_step(build, stride=3):
+    for _ in killed_at_each_step(build, stride=2):
         assert days.cleaned() in (CLEANED, new)
         repeated.append(len(days.build()))
         assert days.cleaned() == new
