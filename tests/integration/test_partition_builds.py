@@ -1,5 +1,6 @@
 """A build computes each partition once, and stores only those that differ."""
 
+import logging
 import os
 import re
 import shutil
@@ -271,20 +272,22 @@ def test_pruning_costs_no_call(days):
 
 @needs_fork
 def test_a_kill_at_any_step_shows_the_old_or_the_new(days, tmp_path):
-    project, new = days.project, {"b": "2?", "c": "3?"}
+    project, later = days.project, {"d": "4", "e": "5", "f": "6"}
+    new = {name: f"{day}?" for name, day in ({"b": "2", "c": "3"} | later).items()}
+    days.put(**later)
     days.edit()
     days.withdraw("a")
     shutil.copytree(project.data, tmp_path / "before")
     repeated = []
     build = lambda: project.cli("build", "--nodes", "clean")  # noqa: E731
-    for _ in killed_at_each_step(build, stride=2):
+    for _ in killed_at_each_step(build, stride=4):
         assert days.cleaned() in (CLEANED, new)
         repeated.append(len(days.build()))
         assert days.cleaned() == new
         shutil.rmtree(project.data)
         shutil.copytree(tmp_path / "before", project.data)
     assert repeated == sorted(repeated, reverse=True)
-    assert {0, 1} <= set(repeated)
+    assert {0, 5} < set(repeated)
 
 
 def test_a_file_that_one_call_reads_counts_for_its_partition(days):
@@ -412,3 +415,17 @@ assert read("main") == {"a": "1!", "b": "2!", "c": "3!"}
     project.write(REGISTRY, SOURCE)
     days.build()
     assert days.cleaned() == {"a": "9!", "b": "2!"}
+
+
+def test_a_file_that_arrives_during_a_deletion_is_not_lost(days):
+    days.withdraw("a")
+    days.put(d="4")
+    days.edit("    assert", "    logging.getLogger('arrival').warning(''); assert")
+    logger = logging.getLogger("arrival")
+    logger.addFilter(lambda _: days.project.write("data/cleaned/mine.txt", "by hand"))
+    try:
+        assert "Something else wrote" in days.project.cli("build", fails=True)
+    finally:
+        logger.filters.clear()
+    assert days.build() == []
+    assert days.cleaned() == {"b": "2!", "c": "3!", "d": "4!", "mine": "by hand"}
