@@ -32,7 +32,8 @@ os.environ.update(
     GIT_COMMITTER_EMAIL="test@example.com",
 )
 REMEMBERING = re.compile(
-    r"integration/test_(accept|build|build_equals_run|cautious|observing|set_up)\.py"
+    r"integration/test_(accept|build|build_equals_run|cautious|observing|set_up"
+    r"|partitions_model|taking_partitions)\.py"
 )
 """These test what is stale, so they keep the remembered answers on, as users do."""
 

@@ -1,5 +1,8 @@
 """A promotion takes the partitions that are still right, and never a sample."""
 
+import sys
+import time
+
 import pytest
 
 from kedro_steelcap.ci import commands
@@ -166,6 +169,35 @@ def test_a_sample_is_built_alone_and_the_whole_repeats_none_of_it(project):
     assert calls_of(project, "build") == both("b1")
     assert contents(project) == expected(RAW, clean=1)
     assert set(states(project).values()) == {"fresh"}
+
+
+def test_remembered_answers_tell_a_sample_from_the_whole(project):
+    def remembered(*command):
+        for _ in range(4):
+            time.sleep(0.03)  # As long as Python takes to start.
+            answer = project.cli(*command)
+            if "demo.pipeline_registry" not in sys.modules:
+                return answer
+        pytest.fail(f"{command} was not remembered")
+
+    project.cli("build", *SAMPLE)
+    assert "Built 0 of 3" in remembered("build", *SAMPLE)
+    assert "Nothing to run" in remembered("plan", *SAMPLE)
+    assert "computes 1 partition: b1" in remembered("plan")
+    assert calls_of(project, "build") == both("b1")
+    # A promotion that takes only partitions changes the answer too.
+    merge(project, clean=1)
+    put(project.data, {"c1": "8"})
+    assert "computes 4 partitions" in remembered("plan")
+    project.cli("branch", "promote", "idea")
+    assert "computes 1 partition: c1" in project.cli("plan")
+
+
+@pytest.mark.slow
+def test_a_sample_reaches_the_workers_of_a_parallel_runner(project):
+    project.kedro("build", *SAMPLE, "--runner", "ParallelRunner")
+    assert contents(project) == expected(RAW, clean=1, sample="a*")
+    assert set(states(project).values()) == {"stale"}
 
 
 def test_a_result_that_is_fresh_for_the_whole_stays_whole(project):
