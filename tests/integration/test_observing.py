@@ -343,6 +343,50 @@ def test_a_file_behind_a_shared_object_counts_for_each_node(built, kind, runner)
         assert (project.load("out"), stale(project)) == (content, {})
 
 
+HOLDING = """
+import functools, jinja2
+from pathlib import Path
+from kedro.pipeline import Pipeline, node
+ENV = jinja2.Environment(loader=jinja2.FileSystemLoader('.'))
+def render(raw, env): return env.get_template('Q.SQL'.lower()).render()
+def closure(env): return lambda raw: render(raw, env)
+class Query:
+    @functools.cached_property
+    def text(self): return Path('Q.SQL'.lower()).read_text()
+    def __call__(self, raw): return self.text
+def register_pipelines():
+    query = Query()
+    return dict(__default__=Pipeline([
+        node({0}, "raw", "middle", name="first"),
+        node({1}, "middle", "out", name="second"),
+    ]))
+"""
+
+
+@pytest.mark.parametrize(
+    "functions",
+    [
+        ("functools.partial(render, env=ENV)", "closure(ENV)"),
+        ("lambda raw: render(raw, ENV)", "lambda raw, env=ENV: render(raw, env)"),
+        ("query", "query.__call__"),
+    ],
+)
+def test_so_does_one_behind_an_object_that_their_functions_hold(built, functions):
+    project = built("raw")
+    project.write("src/demo/pipeline_registry.py", HOLDING.format(*functions))
+    project.cli("build")
+    assert stale(project) == {}
+    project.write("q.sql", "2")
+    assert stale(project) == {n: ["`q.sql` changed"] for n in ("first", "second")}
+
+
+def test_an_empty_tuple_is_no_shared_object(built):
+    body = "(lambda none=(): Path('q.sql').read_text())() + str(NONE)"
+    project = built(body, second="str(ALSO)\nNONE, ALSO = (), ()")
+    project.write("q.sql", "2")
+    assert list(stale(project)) == ["first"]
+
+
 def test_a_node_in_doubt_does_not_infect_those_that_reach_its_objects(built):
     body = "subprocess.run([sys.executable, '-V']) and SHARED and 1"
     project = built(body, second="str(len(SHARED))\nSHARED = [bytearray()]")

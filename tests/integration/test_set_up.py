@@ -360,6 +360,25 @@ def test_what_a_hook_is_heard_to_read_counts(make_project, read, name):
     assert stale(project) == {node: [CHANGED(name)] for node in "ab"}
 
 
+def test_a_module_that_a_hook_loads_by_name_counts(make_project):
+    read = "import_module('demo.seeds').SEED + len(pipelines['a'].nodes)"
+    project = with_hook(make_project, read)
+    imports = (
+        "importlib import import_module",
+        "kedro.framework.project import pipelines",
+    )
+    for each in imports:
+        project.edit(
+            "src/demo/hooks.py", "import logging", f"from {each}\nimport logging"
+        )
+    project.write("src/demo/seeds.py", "SEED = 1")
+    project.run_registered()
+    project.edit(f"src/demo/{A}.py", "'a'", "'other'")
+    assert list(stale(project)) == ["a"]
+    project.write("src/demo/seeds.py", "SEED = 22")
+    assert "`demo.seeds`" in stale(project)["b"][0]
+
+
 def test_what_an_accepted_edit_of_a_hook_reads_counts(make_project):
     project = with_hook(make_project, "Path('data/raw.txt').read_text()")
     project.run_registered()
