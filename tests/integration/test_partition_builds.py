@@ -6,6 +6,7 @@ import re
 import shutil
 
 import pytest
+from kedro.io import DatasetError
 
 from tests.support.dying import killed_at_each_step, needs_fork
 from tests.support.project import opened, parts, text, tree
@@ -146,6 +147,42 @@ def test_a_withdrawn_days_output_goes_to_the_history(make_days, overwrite, has_m
     assert days.cleaned() == CLEANED
     assert days.build() == []
     assert days.cleaned() == {"c": "3!"}
+
+
+@pytest.mark.parametrize("how", ["built", "reused", "promoted"])
+def test_a_withdrawn_days_output_outlasts_the_limits(make_days, how):
+    days = make_days("keep=1, keep_mb=0")
+    days.put(d="4", e="5")
+    days.build()
+    for name in "ed":
+        days.withdraw(name)
+        if how == "promoted":
+            days.project.switch(name)
+            days.build()
+            days.project.git("switch", "main")
+            days.project.cli("branch", "promote", name)
+        days.build(*["--no-reuse"] * (how == "built"))
+    for day in "67":
+        days.put(f=day)
+        days.build()
+    days.project.cli("prune", "--keep", "1", "--yes")
+    assert history(days.project) == ["4!", "5!"]
+    days.project.cli("prune", "--keep", "0", "--yes")
+    assert history(days.project) == []
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_with_no_history_only_overwrite_removes_a_partition(make_days, overwrite):
+    days = make_days("keep=0", overwrite=overwrite)
+    days.withdraw("a")
+    if not overwrite:
+        with pytest.raises(DatasetError, match="with `keep: 0` they would be lost"):
+            days.project.run_registered()
+        assert days.cleaned() == CLEANED
+        for name in "cleaned", "loud":
+            (days.project.data / name / "a.txt").unlink()
+    days.build()
+    assert days.cleaned() == {"b": "2!", "c": "3!"}
 
 
 def test_going_back_to_fewer_days_leaves_no_later_one(days):
