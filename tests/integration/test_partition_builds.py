@@ -261,14 +261,15 @@ def test_a_branch_stores_only_what_differs_and_follows_the_trunk(days):
     assert not list(project.data.glob("_branches/dev*"))
 
 
-def test_a_branch_goes_on_from_what_it_reused_of_another(days):
+def test_a_branch_reuses_anothers_whole_result_but_not_its_calls(days):
     days.project.switch("one")
     days.edit()
     days.build()
     days.project.switch("two")
     assert days.build() == []
-    days.project.save("raw", {"d": "4"})
-    assert days.build() == ["d"]
+    days.project.save("raw", {"a": "empty", "d": "4"})
+    assert days.build() == [*ALL, "d"]
+    assert days.cleaned() == {"b": "2?", "c": "3?", "d": "4?"}
 
 
 @pytest.mark.parametrize("hook", ["", "keep=0"])
@@ -328,19 +329,27 @@ def test_a_kill_at_any_step_shows_the_old_or_the_new(days, tmp_path):
 
 
 def test_a_file_that_one_call_reads_counts_for_its_partition(days):
+    days.edit('Path("fixes")', 'Path("FIXES".lower() + "_")')
+    days.edit('"!"', "fix(partition)")
+    days.project.write("fixes_/a.txt", "+")
+    days.build()
+    days.put(d="4")
+    days.project.write("fixes_/d.txt", "+")
+    assert days.build() == ["d"]
+    days.project.write("fixes_/a.txt", "-")
+    days.project.write("fixes_/b.txt", "+")
+    assert days.build() == ["a", "b"]
+    assert days.cleaned() == {"a": "1-", "b": "2+", "c": "3", "d": "4+"}
+
+
+def test_a_folder_that_the_code_names_counts_for_all(days):
     days.project.write("fixes/a.txt", "+")
-    days.project.write("fixes/unread.bin", "")
     days.edit('"!"', "fix(partition)")
     days.build()
     days.put(d="4")
-    days.project.write("fixes/d.txt", "+")
     assert days.build() == ["d"]
-    days.project.write("fixes/a.txt", "-")
-    days.project.write("fixes/b.txt", "+")
-    assert days.build() == ["a", "b"]
-    assert days.cleaned() == {"a": "1-", "b": "2+", "c": "3", "d": "4+"}
     # A library may have read it unseen.
-    days.project.write("fixes/unread.bin", "other")
+    days.project.write("fixes/unread.bin", "")
     assert days.build() == [*ALL, "d"]
 
 

@@ -279,7 +279,9 @@ def test_the_failed_partition_is_opened(project, open_shell, option):
     cell = shell.cell(option)
     assert "the partition c" in cell
     assert shell.run(cell.replace("str(int(day))", "(partition, day)")) == ("c", "void")
-    assert shell.run(shell.cell("step")) == "1"
+    project.write("data/raw/c.txt", "03")
+    project.run_registered()
+    assert opened(shell.run(shell.cell(f"step {option}")))["c"] == "3"
 
 
 def test_what_cannot_work_is_refused_before_any_call(project):
@@ -299,7 +301,7 @@ def test_what_cannot_work_is_refused_before_any_call(project):
             "out": parts("data/out", save_lazily=False),
         }
     )
-    with pytest.raises(SteelcapError, match="not an IncrementalDataset"):
+    with pytest.raises(SteelcapError, match="An IncrementalDataset will not do"):
         project.run(node(step, "new", "other"))
     with pytest.raises(SteelcapError, match="save_lazily"):
         project.run(node(step, "raw", "out"))

@@ -84,9 +84,11 @@ def leave_out_b1(project):
     project.switch("main")
 
 
-def test_a_partition_that_an_edit_leaves_out_goes_with_the_promotion(project):
+def test_a_partition_that_an_edit_leaves_out_goes_with_the_next_build(project):
     leave_out_b1(project)
-    assert "leaves nothing" in project.cli("branch", "promote", "idea")
+    project.cli("branch", "promote", "idea")
+    assert contents(project) == expected(RAW)
+    assert calls_of(project, "build") == []
     assert contents(project) == expected(RAW, clean=1, sample="a*")
     assert set(states(project).values()) == {"fresh"}
     project.cli("restore")
