@@ -105,7 +105,7 @@ def test_joined_nodes_pickles_and_nodes_with_no_output(project):
     assert build(project) == set()
 
 
-def test_earlier_results_are_reused_and_promoted(project):
+def test_only_present_results_are_kept_and_promoted(project):
     add_check(project)
     build(project)
     project.commit()
@@ -117,11 +117,12 @@ def test_earlier_results_are_reused_and_promoted(project):
     touch(project, "split", "train")
     project.edit(NODES, "assert score", "assert score, 1")
     project.cli("accept")
-    project.edit(PARAMETERS, "0.4", "0.3")
     assert build(project) == set()
     leave(project)
     assert promote(project)[0] >= {"model", "score", "report"}
     assert build(project) == set()
+    project.edit(PARAMETERS, "0.4", "0.3")
+    assert build(project) >= {"split", "train"}
 
 
 def test_a_spared_node_is_stale_once_its_acceptance_is_gone(project):

@@ -14,6 +14,9 @@ def read(days):
 def clean(days):
     return {name: day + " v1" for name, day in days.items()}
 
+def names(days):
+    return "-".join(days)
+
 def join(days):
     return "".join(days.values())
 """
@@ -95,6 +98,20 @@ def test_a_corrected_and_a_late_file_are_named(start):
     project.git("switch", "main")
     assert "up to date" not in project.cli("branch", "promote", "dev")
     assert "`inbox` (0, 1)" in reasons(project)
+
+
+def test_what_follows_old_partitions_is_not_fresh_but_still_runs(start):
+    project = start(DIRECT + ', node(names, "clean", "all")', all=text("data/all.txt"))
+    project.edit("src/demo/nodes.py", "v1", "v2")
+    project.edit("src/demo/nodes.py", '"-".join', '"+".join')
+
+    project.cli("build")
+    assert project.load("all") == "1+2"
+    assert {n["state"] for n in project.cli("plan", "--json")["nodes"]} == {"left"}
+    assert "`clean` is out of date" in reasons(project)
+
+    project.cli("build", "--reread=inbox")
+    assert reasons(project) == ""
 
 
 def test_an_accepted_edit_outdates_nothing(start):
