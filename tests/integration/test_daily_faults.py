@@ -114,6 +114,30 @@ def test_what_follows_old_partitions_is_not_fresh_but_still_runs(start):
     assert reasons(project) == ""
 
 
+HOOK = """
+import pathlib, random
+from kedro.framework.hooks import hook_impl
+class Seeding:
+    @hook_impl
+    def before_node_run(self):
+        random.seed(pathlib.Path("se" + "ed.txt".lower()).read_text())
+HOOKS = (*HOOKS, Seeding())
+"""
+
+
+def test_what_a_hook_reads_outdates_old_partitions(start):
+    project = start()
+    project.write("seed.txt", "1")
+    project.write("src/demo/settings.py", project.read("src/demo/settings.py") + HOOK)
+    project.cli("build", "--reread=inbox")
+    assert reasons(project) == ""
+
+    project.write("seed.txt", "2")
+    project.write("data/inbox/3.txt", "3")
+    project.cli("build")
+    assert "`inbox` (1, 2)" in reasons(project)
+
+
 def test_an_accepted_edit_outdates_nothing(start):
     project = start()
     project.edit("src/demo/nodes.py", "name: day + ", "name: str(day) + ")
