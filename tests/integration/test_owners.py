@@ -146,3 +146,22 @@ def test_what_an_automatic_clean_keeps_is_set_aside(make_project, monkeypatch):
     assert project.load("t")["a"].tolist() == [1]
     project.cli("branch", "clean")
     assert tree(project.data, branches=True) == {"raw.txt": b"all"}
+
+
+@pytest.mark.parametrize("merge", ["--no-ff", "--ff-only", "--squash"])
+def test_a_colleague_promotes_what_was_built_before_its_commit(team, merge):
+    ann = team.ann
+    choose(ann, "anns")
+    ann.cli("build")
+    publish(ann, "anns")
+    ann.git("switch", "main")
+    ann.git("merge", merge, "-m", "Merge", "test")
+    ann.commit()
+    ann.git("push", "origin", "main", ":test")
+    bob = team.join("Bob")
+
+    output = bob.cli("branch", "promote", "test")
+
+    assert "another branch" not in output
+    assert "Built 0 of 2" in bob.cli("build")
+    assert bob.load("model") == "raw+anns"

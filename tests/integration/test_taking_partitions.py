@@ -243,17 +243,3 @@ def test_the_trunk_refuses_a_sample(project, command):
 def test_a_sample_of_nothing_is_refused(project):
     assert "matches no" in project.cli("build", "--partitions", "z*", fails=True)
     assert contents(project) == expected(RAW)
-
-
-def test_no_partition_is_taken_from_a_strangers_branch_of_that_name(
-    project, monkeypatch
-):
-    monkeypatch.setenv("GIT_AUTHOR_NAME", "Stranger")
-    project.edit("conf/base/parameters.yml", "1", "3")
-    project.cli("build")
-    monkeypatch.setenv("GIT_AUTHOR_NAME", "Test")
-    project.git("checkout", ".")
-    merge(project, clean=1, factor=3)
-    project.git("branch", "-D", "idea")
-    assert "belongs to another branch" in project.cli("branch", "promote", "idea")
-    assert calls_of(project, "build") == both(*RAW)
