@@ -12,7 +12,7 @@ import pytest
 AMBIENT = re.compile(
     r"(GITHUB|CI_MERGE|CI_EXTERNAL|CI_COMMIT|SYSTEM_PULLREQUEST|JENKINS|STEELCAP"
     r"|STEEL_TOES|KEDRO|CHANGE)_|BUILD_(REASON|SOURCEBRANCH)|GIT_(DIR|WORK|INDEX)"
-    r"|AWS_(?!CA_BUNDLE)|AZURE_|GOOGLE_|FSSPEC_"
+    r"|AWS_(?!CA_BUNDLE)|AZURE_|GOOGLE_|FSSPEC_|(GITLAB_CI|TF_BUILD)$"
 )
 for name in list(filter(AMBIENT.match, os.environ)):
     del os.environ[name]
@@ -36,6 +36,13 @@ REMEMBERING = re.compile(
     r"|partitions_model|taking_partitions)\.py"
 )
 """These test what is stale, so they keep the remembered answers on, as users do."""
+
+
+@pytest.fixture(autouse=True)
+def _outside_ci(monkeypatch):
+    """In CI, reports hide names. The variable stays set, for the tests that ask."""
+    if os.environ.get("CI"):
+        monkeypatch.setenv("CI", "false")
 
 
 @pytest.fixture(autouse=True)

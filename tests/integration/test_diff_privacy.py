@@ -2,11 +2,17 @@
 
 import json
 import random
+import re
 import string
+import traceback
 
 import pandas as pd
 import pytest
+from kedro_datasets.pandas import CSVDataset
 
+from kedro_steelcap.compat.stdflow.table_files.dataset import TableFile
+from kedro_steelcap.errors import SettingsError
+from kedro_steelcap.public import repository_names
 from tests.integration.test_diff import (
     KEYED,
     branch_with,
@@ -28,14 +34,19 @@ def planted(word, number, rng):
     rows[rng.randrange(40)] |= {"t": word, "x": number}
     table, mail = pd.DataFrame(rows), f"{word}@example.com"
     documents = {
-        "token": {"r2": 0.5, "note": word, "api_key": number, "user_id": number},
-        "records": {"rows": [{"ssn": number, word: 1}], "last": number},
+        "token": {"r2": 0.5, "note": word, "api_key": number},
+        "records": {"rows": [{"ssn": number, word: 1}]},
         "list": [[number], {word: word}],
         "by_mail": {"users": {mail: {"age": number}}},
         "by_id": {f"C{number}": 1, word: number},
         "by_name": {f"Ada {word.title()}": number},
         "many": {a + b: {"v": number} for a in "abc" for b in (word, "x", "y")},
         "scalar": word,
+        "number": number,
+        "by_login": {"pay": {word: number, "r2": len(word) / number}},
+        "by_accent": {f"Zoë{word}": number, word.upper(): number, f"张{word}": number},
+        "by_number": {number: 1},
+        "one_record": [{"pay": number}],
     }
     found = {
         name: (entry(rng.choice(["json.JSON", "yaml.YAML"]), name), document)
@@ -51,7 +62,8 @@ def planted(word, number, rng):
         "headless": (csv("data/h.csv", **headless), pd.DataFrame([[word, "a"]] * 2)),
         "foreign": (csv("data/f.csv"), pd.DataFrame({word: ["a"], number: [1]})),
         "pivot": (entry("pandas.Parquet", "p"), pd.DataFrame({mail: [1, 2]})),
-        "row": (csv("data/r.csv"), pd.DataFrame({"who": [word], "id": [number]})),
+        "dummies": (entry("pandas.Parquet", "d"), pd.get_dummies(table, columns=["t"])),
+        "row": (csv("data/r.csv"), pd.DataFrame({"who": [word], "pay": [number]})),
         "sheets": (
             entry("pandas.Excel", "s.xlsx", load_args={"sheet_name": None}),
             {word: table[:2]},
@@ -62,7 +74,9 @@ def planted(word, number, rng):
 
 
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
-def test_a_marker_in_the_data_is_in_no_default_report(make_project, tmp_path, seed):
+def test_a_marker_in_the_data_is_in_no_published_report(
+    make_project, tmp_path, monkeypatch, seed
+):
     rng = random.Random(seed)
     words = ["".join(rng.choices(string.ascii_lowercase, k=9)) for _ in "ab"]
     numbers = [rng.randrange(10**6, 10**7) for _ in "ab"]
@@ -70,15 +84,25 @@ def test_a_marker_in_the_data_is_in_no_default_report(make_project, tmp_path, se
         planted(*pair, random.Random(seed)) for pair in zip(words, numbers, strict=True)
     )
     project = make_project({name: config for name, (config, _) in old.items()})
+    project.write(
+        "names.py", 'NAMES = "pay who id t x v r2 note api_key age users rows ssn"'
+    )
+    project.commit()
     branch_with(project, *({n: d for n, (_, d) in side.items()} for side in (old, new)))
-    page = tmp_path / "page.html"
-    forms = [(), ("--markdown",), ("--html", str(page)), ("--json",)]
-    reports = [invoke(project, *form).output for form in forms]
+    pages = tmp_path / "diff.html", tmp_path / "lineage.html"
+    assert f"t_{words[1]}" in invoke(project, "--html", str(pages[0])).output
+    project.cli("lineage", "--html", str(pages[1]))
+    reports = [invoke(project, "--markdown").output]
+    monkeypatch.setenv("CI", "true")
+    reports += [invoke(project).output, invoke(project, "--json").output]
     datasets = document_in(reports[-1])["datasets"]
     assert {d["name"]: d["state"] for d in datasets} == dict.fromkeys(old, "changed")
-    assert all("show: true" in report for report in reports[:2])
-    histories = (project.cli("history", name, "--json") for name in old)
-    said = "".join([*reports, page.read_text("utf-8"), *map(json.dumps, histories)])
+    assert all("show: true" in report and "pay.r2" in report for report in reports[:2])
+    others = [project.cli("history", name, "--json") for name in old]
+    others.append(project.cli("lineage", "--json"))
+    assert "pay.r2" in json.dumps(others)
+    written = (page.read_text("utf-8") for page in pages)
+    said = "".join([*reports, *written, *map(json.dumps, others)])
     for marker in map(str, [*words, *numbers]):
         assert marker not in said.lower().replace(",", "")
     for dataset in diff(project, "--rows=50").values():
@@ -124,6 +148,8 @@ def test_metrics_lead_a_list_is_one_line_and_show_opens_one_entry(make_project):
     entries = {name: entry("json.JSON", name) for name in ("curve", "open", "shut")}
     entries["open"] |= SHOWN
     project = make_project(entries | {"row": csv("data/row.csv")})
+    project.write("names.py", "NAMES = 'points', 'test', 'recall@10'")
+    project.commit()
     branch_with(project, data("ridge", 0.5), data("forest", 0.75))
     lines = [" ".join(line.split()) for line in invoke(project).stdout.splitlines()]
     start = lines.index("Dataset Metric Old New Difference")
@@ -177,20 +203,97 @@ def test_a_report_names_what_is_unbuilt_then_the_parameters(make_project):
     assert "1 commit behind 'main'" in invoke(project).stdout
 
 
-def test_the_lineage_page_hides_the_column_names_that_a_diff_does(
-    make_project, tmp_path
-):
-    tables = {
-        "headless": (csv("data/h.csv", save_args={"header": False}), ["Lovelace"]),
-        "foreign": (csv("data/f.csv"), ["Hopper", "078-05-1120"]),
-        "pivot": (entry("pandas.Parquet", "p"), ["region", "ada@example.com"]),
-        "open": (entry("pandas.Parquet", "o", **SHOWN), ["2024-05-06"]),
-    }
-    project = make_project({name: config for name, (config, _) in tables.items()})
-    frames = {n: pd.DataFrame(1, [0], names) for n, (_, names) in tables.items()}
-    branch_with(project, {}, frames)
+@pytest.mark.parametrize("hook", ["", "show=True"])
+def test_columns_are_named_if_tracked_or_shown(make_project, tmp_path, hook):
+    entries = {"shut": csv("data/s.csv"), "open": csv("data/o.csv", **SHOWN)}
+    project = make_project(entries, hook)
+    project.write("columns.py", "KEPT = ['region']")
+    project.commit()
+    names = {"shut": ["region", "Hopper"], "open": ["Lovelace"]}
+    branch_with(project, {}, {n: pd.DataFrame(1, [0], c) for n, c in names.items()})
     project.cli("lineage", "--html", str(tmp_path / "page.html"))
     page = (tmp_path / "page.html").read_text("utf-8")
-    assert [n for n in ("Lovelace", "Hopper", "078-05", "ada@") if n in page] == []
-    assert '["region", "(column 2)"]' in page
-    assert '["2024-05-06"]' in page
+    for said in page, invoke(project, "--markdown").output:
+        assert "region" in said
+        assert "Lovelace" in said
+        assert ("Hopper" in said, "(column 2)" in said) == (bool(hook), not hook)
+
+
+def test_only_whole_names_that_the_team_wrote_count(make_project, tmp_path):
+    cell = {"cell_type": "code", "source": ["df.margin"], "outputs": ["'printed'"]}
+    files = {
+        "a.py": 'def f():\n    """By grant."""\n    Annual, n = 52000, "7"  # TODO(will)',
+        "b.py": "x = ['张三丰', 'Jose\u0301', 'Mean Error']  # Shown: `recall`",
+        "conf/base/more.yml": "key: [Order Id, shop]",
+        "notes.md": "Ask hope about `f1-score`.",
+        "n.ipynb": json.dumps({"cells": [cell]}),
+        "sample.csv": "Unit Price,qty\nada,1\n",
+        "data/pay.yml": "grace: 1",
+        "vendor/tool.py": "vendored = 1",
+        "conda-lock.yml": "locked: 1",
+        ".github/owners.yml": "owner: alan",
+    }
+    project = make_project()
+    for name, content in files.items():
+        project.write(name, content)
+    project.git("add", "--force", *files)
+    project.write("untracked.py", "loose = 1")
+    names = repository_names(project.path)
+    assert names >= {
+        "Annual",
+        "7",
+        "张三丰",
+        "Mean Error",
+        "recall",
+        "Order Id",
+        "shop",
+    }
+    assert names >= {"f1-score", "margin", "Unit Price", "qty"}
+    others = "Ann annual n 52000 will grant 张三 Jose hope printed ada grace vendored"
+    assert names.isdisjoint([*others.split(), "locked", "alan", "loose"])
+    assert repository_names(tmp_path) == set()
+
+
+def test_ci_prints_no_cell_of_a_refused_file(make_project, monkeypatch, caplog):
+    project = make_project()
+    project.activate()
+    path = project.path / "pay.csv"
+    dataset = TableFile(CSVDataset, filepath=str(path))
+
+    def said():
+        caplog.clear()
+        path.write_text("lovelace,b\nNA,1\nx,2\n")
+        dataset.load()
+        path.write_text('lovelace,b\n"52,731",1\n7,2\n')
+        unsaved = pd.DataFrame({"lovelace": [{"hopper"}]})
+        texts = [caplog.text]
+        for action in dataset.load, lambda: dataset.save(unsaved):
+            with pytest.raises(SettingsError) as caught:
+                action()
+            texts.append("".join(traceback.format_exception(caught.value)))
+        return texts
+
+    assert all("lovelace" in each for each in said())
+    monkeypatch.setenv("CI", "true")
+    note, load, save = said()
+    assert not re.search("lovelace|hopper|52,731", note + load + save)
+    assert "keep_default_na" in note
+    assert "thousands" in load
+
+
+def test_ci_names_no_partition(make_project, monkeypatch):
+    project = make_project({"raw": parts("data/raw"), "out": parts("data/out")})
+    project.set_nodes(
+        "node(__import__('kedro_steelcap').per_partition(nodes.same), 'raw', 'out')"
+    )
+    project.save("raw", {"hopper": "1"})
+    project.commit()
+    project.cli("build")
+    project.save("raw", {"lovelace": "2"})
+
+    def plans():
+        return [str(project.cli("plan", *form)) for form in ((), ("--json",))]
+
+    assert all("lovelace" in plan for plan in plans())
+    monkeypatch.setenv("CI", "true")
+    assert not any("lovelace" in plan for plan in plans())
