@@ -222,7 +222,7 @@ def test_columns_are_named_if_tracked_or_shown(make_project, tmp_path, hook):
 def test_only_whole_names_that_the_team_wrote_count(make_project, tmp_path):
     cell = {"cell_type": "code", "source": ["df.margin"], "outputs": ["'printed'"]}
     files = {
-        "a.py": 'def f():\n    """By grant."""\n    Annual, n = 52000, "7"  # TODO(will)',
+        "a.py": 'def f():\n    """By grant."""\n    Annual, n = 52000, "7" # @will',
         "b.py": "x = ['张三丰', 'Jose\u0301', 'Mean Error']  # Shown: `recall`",
         "conf/base/more.yml": "key: [Order Id, shop]",
         "notes.md": "Ask hope about `f1-score`.",
