@@ -125,3 +125,33 @@ def test_the_report_says_that_the_review_failed_whatever_stopped_it(
         review.review(tmp_path)
 
     assert "review failed" in (tmp_path / "build/review/diff.md").read_text()
+
+
+def test_new_raw_data_is_blamed_and_an_error_loses_no_other_dataset(new_team, tmp_path):
+    store = tmp_path / "store"
+    (store / "01_raw").mkdir(parents=True)
+    (store / "01_raw/raw.txt").write_text("100")
+    team = new_team("github", str(store)).add_pipeline()
+    team.by_hand("python", "-m", "kedro", "build")
+    (store / "01_raw/raw.txt").write_text("110")
+    git(team.path, "switch", "--create", "idea")
+    # The text is no JSON, which its second entry takes it for.
+    broken = 'Node(str, "raw", "typed@text"), Node(count'
+    edit(team.path / CODE, "Node(count", broken)
+    edit(team.path / CODE, "Node(str", 'Node(lambda raw: "{" + raw')
+    place = 'filepath: "${globals:data_root}/typed.txt"'
+    entries = f"typed@json: {{type: json.JSONDataset, {place}}}\ntyped@text:"
+    edit(team.path / "conf/base/catalog.yml", "typed:", entries)
+    (store / "typed.txt").write_text("{}")
+    team.push()
+
+    job = team.review("idea", check=False)
+
+    said = report(job.path)
+    assert job.returncode == 1
+    assert "1 not compared" in said
+    assert "is out of date: `raw` changed on main" in said
+    assert "200 | 220 | +20 | new data" in said
+    assert said in job.stdout
+    assert (job.path.parent / "summary.md").read_text("utf-8") == said
+    assert (job.path / "build/review/lineage.html").exists()
