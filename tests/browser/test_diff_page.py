@@ -104,6 +104,8 @@ def test_the_page_shows_what_it_may_and_data_stays_text(make_project, open_file)
         }
         for n in (25, 62)
     )
+    project.write("names.py", f'NAMES = "r2", """{MARKUP}"""')
+    project.commit()
     branch_with(project, old | {"untouched": "x"}, new)
     file = project.path / "out/diff.html"
 

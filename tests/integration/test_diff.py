@@ -252,8 +252,11 @@ def test_the_branchs_partitions_lie_over_the_trunks(make_project):
     new |= {name: {"b": "3", "c": "4"} for name in others}
     found = diff(branch_with(make_project(entries | others), old, new), "--key", "id")
     assert [counts(found[name]) for name in entries] == [(4, 1, 1)] * 3
-    [summary] = (value["summary"] for value in found["json"]["document"]["values"])
-    assert summary == "a mapping of 1 → 2, in which 2 values differ"
+    values = found["json"]["document"]["values"]
+    assert [(v["key"], v["change"], v["summary"]) for v in values] == [
+        ("b", "changed", "hidden"),
+        ("c", "added", "hidden"),
+    ]
     assert found["txt"]["files"] == {"added": 1, "removed": 0, "changed": 1}
 
 
@@ -339,6 +342,8 @@ def project(make_project):
 
 
 def test_cells_show_in_each_format_only_with_rows(project):
+    project.write("README.md", "The score is `r2`.")
+    project.commit()
     for form in ((), ("--markdown",), ("--json",)):
         hidden, shown = (invoke(project, *form, f"--rows={n}").stdout for n in (0, 3))
         assert "Graz" in shown
