@@ -36,13 +36,45 @@ def drawn(old, new, rows=0, for_page=True):
 
 def test_exact_counts_lie_between_round_edges():
     found = drawn(("i % 4", 100), ("i % 2", 100), rows=1)
-    assert found.labels == ["0.5", "1.5", "2.5"]
+    assert found.labels == ["≤0", "1", "2", "≥3"]
     assert (found.old, found.new) == ([25, 25, 25, 25], [50, 50, 0, 0])
 
     day = "DATE '2020-01-01' + (i + {})::INT"
     found = drawn((day.format(0), 400), (day.format(99), 400), rows=1)
     assert all(re.fullmatch(r"202[01]-\d\d-\d\d", label) for label in found.labels)
     assert sum(found.old) == sum(found.new) == 400
+
+
+def test_dates_are_drawn_as_times_even_if_they_are_text():
+    day = "DATE '2020-01-01' + (i % {})::INT"
+    found = drawn((day.format(3), 300), (day.format(2), 300))
+    assert found.labels == ["≤2020-01-01", "2020-01-02", "≥2020-01-03"]
+
+    for days in (3, 400):
+        sides = [(day.format(days), 900), (day.format(days - 1), 900)]
+        assert drawn(*((f"({v})::VARCHAR", n) for v, n in sides)) == drawn(*sides)
+
+    codes = drawn(("'10-11-1' || i % 3", 300), ("'10-11-1' || i % 2", 300))
+    assert not codes.is_ranged
+
+
+def test_the_categories_that_changed_most_come_first():
+    common = "'common ' || i % 12"
+    old, new = (f"if(i < 30, '{rare}', {common})" for rare in ("gone", "come"))
+    found = drawn((old, 1230), (new, 1230), rows=1)
+    assert (found.labels[:2], found.labels[-1]) == (["come", "gone"], "(others)")
+    assert sum(found.old) == sum(found.new) == 1230
+
+    found = drawn((old, 1230), (new, 1230))
+    assert (found.old[:3], found.new[:3]) == ([0, 30, 100], [30, 0, 100])
+
+
+def test_no_chart_is_drawn_if_rounding_hides_much_of_it():
+    assert drawn(("'a' || i % 4", 76), ("'a' || (i + 1) % 4", 76)) is None
+    for size in range(20, 260, 17):
+        if found := drawn(("sqrt(i)", size), ("sqrt(i) + 2", size)):
+            assert min(sum(found.old), sum(found.new)) >= size * 0.75
+        assert found or size < 100
 
 
 def test_nothing_is_counted_unless_the_page_is_asked_for():
@@ -134,3 +166,54 @@ def test_the_page_shows_what_it_may_and_data_stays_text(make_project, open_file)
     assert page.locator("img").evaluate_all(widths) == [25, 62, 26, 63]
     assert f"{MARKUP}, new: 38" in page.locator(".chart title").all_text_contents()
     assert "base64" not in json.dumps(diff(project, "--rows", "1"))
+
+
+def test_the_graph_leads_to_numbers_and_pictures_and_labels_can_be_read(
+    make_project, open_file
+):
+    project = make_project(
+        {
+            "ships": entry("pandas.CSV", "ships.csv") | SHOWN,
+            "metrics": entry("json.JSON", "metrics.json") | SHOWN,
+            "scores": entry("json.JSON", "scores.json") | SHOWN,
+            "plot": text("data/plot.svg", **SHOWN),
+            "model": text("data/model.txt"),
+        }
+    )
+    kinds = [f"Type of shuttle, mark {n}" for n in range(8)]
+    days = [f"2024-03-{day:02}" for day in range(1, 29)]
+    old, new = (
+        {
+            "ships": pd.DataFrame(
+                {"kind": kinds[:n] * (56 // n), "day": days[-n:] * (56 // n)}
+            ),
+            "metrics": {"r2": n / 100},
+            "scores": {"mae": n * 11},
+            "plot": SVG.format(n),
+            "model": "x" * n,
+        }
+        for n in (8, 7)
+    )
+    branch_with(project, old, new)
+    file = project.path / "diff.html"
+    assert invoke(project, "--html", str(file)).exit_code == 0
+    page = open_file(file)
+
+    def follow(name):
+        page.locator("a.box", has_text=name).click()
+        return page.locator(":target")
+
+    assert "0.08\t0.07" in follow("metrics").inner_text()
+    assert "88\t77" in follow("scores").inner_text()
+    assert follow("plot").locator("img").count() == 2
+    assert "Rows: 56" in follow("ships").inner_text()
+    assert "8 bytes → 7 bytes" in follow("model").inner_text()
+    assert "not compared" not in page.locator("#flow").text_content()
+    page.set_viewport_size({"width": 360, "height": 640})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert sorted(page.locator(".category").all_inner_texts()) == kinds
+    assert page.locator(".tick").first.text_content().lstrip("≤").startswith("2024-03-")
+
+    assert invoke(project, "metrics", "--html", str(file)).exit_code == 0
+    left = open_file(file).locator(".box", has_text="not compared").locator(".name")
+    assert set(left.all_text_contents()) == set(new) - {"metrics"}
