@@ -100,6 +100,21 @@ def test_the_branchs_own_input_is_an_edit(start):
     assert causes(project)["metrics"] == "edits and new data"
 
 
+@pytest.mark.parametrize("change", ["sample", "entry", "the trunk's sample"])
+def test_an_input_that_the_branch_changed_in_git_is_no_new_data(start, change):
+    project = start()
+    project.git("add", "--force", "data/raw.txt")
+    project.commit()
+    project.switch("main" if "trunk" in change else "dev")
+    project.write("data/other.txt" if change == "entry" else "data/raw.txt", "more")
+    if change == "entry":
+        project.edit("conf/base/catalog.yml", "raw.txt", "other.txt")
+    project.commit()
+    project.switch("dev")
+    project.cli("build")
+    assert set(causes(project).values()) == {"new data" if "trunk" in change else None}
+
+
 def test_new_partitions_outdate_the_trunk(start):
     project = start(before={"in/1.txt": "a"}, raw=parts("data/in", "Incremental"))
     project.write("data/in/2.txt", "b")

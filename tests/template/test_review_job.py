@@ -41,6 +41,7 @@ def test_local_data_is_compared_with_the_base(new_team, ci, old, new):
     job = team.review("feature/x", fork=ci == "github")
 
     assert f"{old} | {new}" in report(job.path)
+    assert "out of date" not in report(job.path)
     assert report(job.path) in job.stdout
     assert "counted" in (job.path / "build/review/lineage.html").read_text("utf-8")
     assert f">{new}<" in (job.path / "build/review/diff.html").read_text("utf-8")
