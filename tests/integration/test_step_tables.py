@@ -127,6 +127,8 @@ def test_a_file_as_people_save_it_gives_the_clean_table(load, content, caplog):
             {"thousands": ".", "decimal": ","},
         ),
         (GERMAN.replace(";", "\t"), "decimal=", {"decimal": ","}),
+        (CLEAN.partition("\n")[2], "header=None", {"names": list(TABLE)}),
+        (ROWS[1:], "header=None", {"names": list(TABLE), "header": None}),
         ([["Report"], [], *ROWS], "skiprows=2", {"skiprows": 2}),
         ([[], *ROWS], "skiprows=1", {"skiprows": 1}),
         ([*ROWS, ["Total", None, 1239.25]], "skipfooter=1", {"skipfooter": 1}),
@@ -151,6 +153,39 @@ def test_names_that_are_numbers_load_back(file, form, names, caplog):
     assert list(map(str, found)) == list(map(str, names))
     assert found.to_numpy().tolist() == rows
     assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "ann,30,50000\nbob,25,100\n",
+        "2024-01-01,Ulm\n2024-01-02,Ems\n",
+        '"1","Ulm"\n"2","Ems"\n',
+        '"007",Ulm\n"008",Ems\n',
+        "0.5\n0.25\n",
+    ],
+)
+def test_a_first_row_of_data_is_not_taken_for_names(load, content):
+    with pytest.raises(SteelcapError, match=r"header=None.*header=0"):
+        load(content)
+    assert len(load(content, header=None)) == 2
+    assert len(load(content, header=0)) == 1
+
+
+def test_the_record_of_a_save_tells_names_from_data(make_project):
+    """With this `quoting` the names are bare, as earlier releases saved them."""
+    config = {"type": "kedro_steelcap.StepDataset", "root": "data"}
+    saves = {"pivot": {"quoting": 0}, "bare": {"header": False}}
+    entries = {
+        name: config | {"step": name, "file_name": "a.csv", "save_args": arguments}
+        for name, arguments in saves.items()
+    }
+    project, pivot = make_project(entries), pd.DataFrame({"land": ["DE"], 2024: [5]})
+    for name in entries:
+        project.catalog().save(name, pivot)
+    assert values(project.catalog().load("pivot")) == {"land": ["DE"], "2024": [5]}
+    with pytest.raises(SteelcapError, match="header=None"):
+        project.catalog().load("bare")
 
 
 def test_booleans_beside_an_empty_row_of_a_workbook_stay_booleans(load):
