@@ -156,3 +156,15 @@ def test_an_entry_has_its_own_tolerances(make_project):
 def test_a_wrong_setting_is_named(wrong):
     with pytest.raises(SettingsError, match=f"has `{next(iter(wrong))}: "):
         is_marked_shared("t", {"steelcap": {"key": "k", **wrong}})
+
+
+def test_editing_these_settings_makes_nothing_stale(make_project):
+    entries = {name: csv(f"data/{name}.csv") for name in ("raw", "made")}
+    project = make_project(entries)
+    project.set_nodes("node(nodes.same, 'raw', 'made')")
+    project.catalog().save("raw", OLD)
+    project.switch("dev")
+    project.run()
+    given = {"ignore": "id", "tolerance": 0.1, "absolute_tolerance": {"city": 1}}
+    project.set_catalog({name: marked(e, **given) for name, e in entries.items()})
+    assert diff(project)["made"]["freshness"] == "fresh"
