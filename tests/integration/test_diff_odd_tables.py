@@ -164,7 +164,23 @@ def test_editing_these_settings_makes_nothing_stale(make_project):
     project.set_nodes("node(nodes.same, 'raw', 'made')")
     project.catalog().save("raw", OLD)
     project.switch("dev")
-    project.run()
+    project.run_registered()
     given = {"ignore": "id", "tolerance": 0.1, "absolute_tolerance": {"city": 1}}
     project.set_catalog({name: marked(e, **given) for name, e in entries.items()})
     assert diff(project)["made"]["freshness"] == "fresh"
+
+
+def test_an_empty_frame_may_be_a_partition_a_first_copy_or_a_sheet(make_project):
+    inner = {"dataset": "pandas.CSVDataset"}
+    entries = {"parts": parts("data/parts") | inner, "first": csv("data/first.csv")}
+    entries["book"] = entry("pandas.Excel", "t.xlsx")
+    empty = pd.DataFrame()
+    old = {"parts": {"a": OLD, "b": OLD}, "book": {"a": OLD, "b": OLD}}
+    new = {"parts": {"b": empty}, "book": {"a": OLD, "b": empty}, "first": empty}
+    project = branch_with(make_project(entries), old, new)
+    found = diff(project)
+    assert counts(found["parts"]) == counts(found["book"], 1) == (0, 3, None)
+    assert found["first"]["state"] == "added"
+    page = project.path / "diff.html"
+    assert invoke(project, "--markdown", "--html", str(page)).exit_code == 0
+    assert "0 rows, 0 columns" in page.read_text("utf-8")
