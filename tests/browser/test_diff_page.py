@@ -39,6 +39,9 @@ def test_exact_counts_lie_between_round_edges():
     assert found.labels == ["≤0", "1", "2", "≥3"]
     assert (found.old, found.new) == ([25, 25, 25, 25], [50, 50, 0, 0])
 
+    found = drawn(("2020 + i % 3", 300), ("2020 + i % 2", 300))
+    assert found.labels == ["≤2020", "2021", "≥2022"]
+
     day = "DATE '2020-01-01' + (i + {})::INT"
     found = drawn((day.format(0), 400), (day.format(99), 400), rows=1)
     assert all(re.fullmatch(r"202[01]-\d\d-\d\d", label) for label in found.labels)
@@ -211,6 +214,8 @@ def test_the_graph_leads_to_numbers_and_pictures_and_labels_can_be_read(
     assert "not compared" not in page.locator("#flow").text_content()
     page.set_viewport_size({"width": 360, "height": 640})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    difference = page.locator(".lead td").last.bounding_box()
+    assert difference["x"] + difference["width"] <= 360
     assert sorted(page.locator(".category").all_inner_texts()) == kinds
     assert page.locator(".tick").first.text_content().lstrip("≤").startswith("2024-03-")
 
