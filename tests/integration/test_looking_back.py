@@ -135,30 +135,31 @@ def test_earlier_results_are_listed_traced_and_compared_with_no_write(make_proje
     assert lineage(project, theirs[1]["id"])["table"]["branch"] == "dev"
 
 
-def test_text_and_secrets_are_told_apart_and_never_shown(make_project, monkeypatch):
+def test_secrets_are_told_apart_and_never_shown(make_project, monkeypatch):
     project = experimenting(make_project)
     attempt(project, 0.2)
     attempt(project, 0.2, kind="forest", pin=4712)
     for name in ("load", "loads"):
         monkeypatch.setattr(f"pickle.{name}", pytest.fail)
     assert [row["parameters"] for row in history(project, "model")] == [
-        {"kind": "#2", "pin": "#2"},
-        {"kind": "#1", "pin": "#1"},
+        {"kind": "forest", "pin": "#2"},
+        {"kind": "tree", "pin": "#1"},
     ]
     project.save("row", pd.DataFrame({"mae": [1, 2]}))
     project.write("data/metrics.json", "{Zed")
     assert history(project, "row")[0]["metrics"] == {}
     assert history(project, "metrics")[0]["notes"] == ["not readable (JSONDecodeError)"]
     shown = "".join(project.cli("history", n) for n in ("model", "metrics", "row"))
-    assert not any(word in shown for word in ("Zed", "forest"))
+    assert not any(word in shown for word in ("Zed", "4712"))
 
 
 def test_what_is_not_kept_is_marked_and_never_guessed(make_project):
     project = experimenting(make_project, hook="keep=1, keep_mb=0")
     for size in (0.2, 0.3, 0.4):
         attempt(project, size)
-    now, gone = history(project, "metrics")
-    assert (now["kept"], gone["kept"], gone["metrics"]) == (True, False, {})
+    now, gone, first = history(project, "metrics")
+    assert (now["kept"], gone["kept"], first["kept"]) == (True, False, False)
+    assert (gone["metrics"]["r2"], first["metrics"]["r2"]) == (1, 0.9)
     assert "data not kept" in project.cli("lineage", gone["id"])
     refusal = project.cli("branch", "diff", "--against", gone["id"], fails=True)
     assert "Only the record of the result" in refusal
