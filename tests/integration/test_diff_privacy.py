@@ -193,7 +193,7 @@ def test_a_report_names_what_is_unbuilt_then_the_parameters(make_project):
     _, found = report()
     assert (found["to_build"], found["behind"]) == ([], 0)
     assert [(p["key"], p["old"], p["new"]) for p in found["parameters"]] == [
-        ("fit.kind", None, None),
+        ("fit.kind", "ridge", "forest"),
         ("fit.password", None, None),
         ("fit.rate", 1, 2),
     ]
