@@ -112,9 +112,7 @@ def test_a_branch_from_its_first_build_to_its_cleaning(make_project, store):
     assert "rows: 1 added, 1 removed" in differences
     build(project, "c")
     choose(project, "b")
-    # Azure has no MD5 of a partition, so there its reader runs again.
-    readers = [] if store.root.startswith("abfs") else ["out"]
-    assert reused(project) == dict.fromkeys(["a", "model", "t", *readers], "dev")
+    assert reused(project) == dict.fromkeys(["a", "model", "t", "out"], "dev")
     project.cli("build")
     assert shown(project) == ("B", "B", "0 b same")
     assert store.trunk() == trunk
