@@ -13,12 +13,11 @@ from tests.support.released import Released
 pytestmark = pytest.mark.slow
 
 
-def pages(project):
+def trial_files(project):
     return sorted(project.data.rglob("*metrics.json/*-trials-*"))
 
 
-def test_the_best_of_13_trials_is_still_first(make_project, monkeypatch):
-    monkeypatch.setattr("kedro_steelcap.history.trials._PAGE_BYTES", 4000)
+def test_the_best_of_13_trials_is_still_first(make_project, caplog):
     project = experimenting(make_project)
     project.switch("dev")
     attempt(project, 0.3, kind="gini")
@@ -37,18 +36,19 @@ def test_the_best_of_13_trials_is_still_first(make_project, monkeypatch):
     assert [row["kept"] for row in rows] == [False] * 2 + [True] * 11
     assert rows[0]["metrics"]["r2"] == 1
     assert not any(row["notes"] or row["other_data"] for row in rows)
-    assert len(pages(project)) > 1
+    assert len(trial_files(project)) == 13
     table = project.cli("history", "metrics", "--sort", "r2")
     assert table.splitlines()[1].endswith("data not kept")
-    assert "Beyond the last 10" in table
+    assert "Only results with metrics outlast" in table
 
     project.cli("prune", "--keep", "1", "--yes")
     assert len(history(project, "metrics")) == 13
-    with pages(project)[0].open("a") as page:
-        page.write("\n{")
-    assert "cannot be read" in project.cli("history", "metrics")
+    with trial_files(project)[0].open("a") as file:
+        file.write("\n{")
+    shown = project.cli("history", "metrics")
+    assert "cannot be read" in shown + caplog.text
     project.cli("prune", "--keep", "0", "--yes")
-    assert (len(history(project, "metrics")), pages(project)) == (1, [])
+    assert (len(history(project, "metrics")), trial_files(project)) == (1, [])
 
 
 def test_only_committed_text_is_recorded(make_project, monkeypatch):
@@ -119,7 +119,9 @@ def test_trials_are_no_easier_to_read_than_their_data(make_project):
     attempt(project, 0.2)
     (project.data / "metrics.json").chmod(0o600)
     attempt(project, 0.3)
-    assert [stat.S_IMODE(page.stat().st_mode) for page in pages(project)] == [0o600]
+    assert {stat.S_IMODE(file.stat().st_mode) for file in trial_files(project)} == {
+        0o600
+    }
 
 
 def test_nothing_outlasts_keep_0_or_a_cleaned_branch(make_project):
@@ -129,7 +131,7 @@ def test_nothing_outlasts_keep_0_or_a_cleaned_branch(make_project):
     project.set_hook("")
     project.switch("dev")
     attempt(project, 0.3)
-    assert pages(project)
+    assert trial_files(project)
     project.cli("branch", "clean", "--yes")
     assert not list(project.data.rglob("*-trials-*"))
 
@@ -149,19 +151,29 @@ def test_the_last_release_reads_the_same_results(make_project, tmp_path):
     ]
 
 
-def test_ci_prints_of_old_trials_only_what_the_repository_holds(
-    make_project, monkeypatch
-):
+def test_old_trials_keep_only_what_the_repository_holds(make_project, monkeypatch):
     project = experimenting(make_project, hook="keep=1")
     project.edit("src/demo/nodes.py", '"by":', '"ecila"[::-1]:')
     project.commit()
     project.switch("dev")
     for size in (0.3, 0.4, 0.5):
         attempt(project, size, kind=f"private{size}")
-    assert "alice.rows" in history(project, "metrics")[2]["metrics"]
+    now, _, gone = history(project, "metrics")
+    assert "alice.rows" in now["metrics"]
+    assert gone["metrics"] == {"r2": 1}
+    assert gone["notes"][0].startswith("1 of 2 metrics went with its data")
+    assert not any(b"alice" in file.read_bytes() for file in trial_files(project))
     monkeypatch.setenv("JENKINS_URL", "set")
     first = history(project, "metrics")[2]
     assert (first["metrics"], first["parameters"]["kind"]) == ({"r2": 1}, "#1")
+
+
+def test_with_show_a_trial_keeps_every_metric(make_project):
+    project = experimenting(make_project, hook="keep=1, show=True")
+    project.edit("src/demo/nodes.py", '"by":', '"ecila"[::-1]:')
+    for size in (0.3, 0.4, 0.5):
+        attempt(project, size)
+    assert history(project, "metrics")[2]["metrics"] == {"r2": 1, "alice.rows": 2}
 
 
 def test_the_diff_shows_text_once_it_is_committed(make_project):
@@ -181,4 +193,4 @@ def test_a_runs_workers_write_trials_down(make_project):
     project = experimenting(make_project)
     attempt(project, 0.2)
     project.kedro("run", "--runner=ParallelRunner", "--params=options.test_size=0.4")
-    assert len(pages(project)[0].read_bytes().strip().splitlines()) == 2
+    assert len(trial_files(project)) == 2
