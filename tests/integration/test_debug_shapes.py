@@ -146,14 +146,11 @@ def test_inline_says_why_it_keeps_a_function(shell, shape, reason):
         ("through_module", "bumped(x)  # stays"),
         ("self_helper", "# the first step"),
         ("chained", "# one more"),
+        ("imported_constant", '"price",  # in dollars'),
     ],
 )
 def test_comments_outlive_a_rewriting(shell, shape, typed, option):
     assert typed in shell.cell(f"{shape}_node {option}")
-
-
-def test_another_modules_constant_is_written_as_its_value(shell):
-    assert "COLUMNS = ['price']" in shell.cell("imported_constant_node")
 
 
 def test_text_from_the_environment_stays_out_of_the_cell(shell):
