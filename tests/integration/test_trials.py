@@ -151,7 +151,9 @@ def test_the_last_release_reads_the_same_results(make_project, tmp_path):
     ]
 
 
-def test_old_trials_keep_only_what_the_repository_holds(make_project, monkeypatch):
+def test_old_trials_keep_every_metric_but_ci_prints_only_named_ones(
+    make_project, monkeypatch
+):
     project = experimenting(make_project, hook="keep=1")
     project.edit("src/demo/nodes.py", '"by":', '"ecila"[::-1]:')
     project.commit()
@@ -160,20 +162,21 @@ def test_old_trials_keep_only_what_the_repository_holds(make_project, monkeypatc
         attempt(project, size, kind=f"private{size}")
     now, _, gone = history(project, "metrics")
     assert "alice.rows" in now["metrics"]
-    assert gone["metrics"] == {"r2": 1}
-    assert gone["notes"][0].startswith("1 of 2 metrics went with its data")
-    assert not any(b"alice" in file.read_bytes() for file in trial_files(project))
+    assert gone["metrics"] == {"r2": 1, "alice.rows": 2}
     monkeypatch.setenv("JENKINS_URL", "set")
     first = history(project, "metrics")[2]
     assert (first["metrics"], first["parameters"]["kind"]) == ({"r2": 1}, "#1")
 
 
-def test_with_show_a_trial_keeps_every_metric(make_project):
-    project = experimenting(make_project, hook="keep=1, show=True")
-    project.edit("src/demo/nodes.py", '"by":', '"ecila"[::-1]:')
+def test_a_document_of_many_numbers_goes_with_its_data(make_project):
+    project = experimenting(make_project, hook="keep=1")
+    many = '**{f"n{n}": n for n in range(1000)}, "by":'
+    project.edit("src/demo/nodes.py", '"by":', many)
     for size in (0.3, 0.4, 0.5):
         attempt(project, size)
-    assert history(project, "metrics")[2]["metrics"] == {"r2": 1, "alice.rows": 2}
+    gone = history(project, "metrics")[2]
+    assert gone["metrics"] == {}
+    assert gone["notes"] == ["its 1,002 numbers went with its data"]
 
 
 def test_the_diff_shows_text_once_it_is_committed(make_project):

@@ -1,5 +1,6 @@
 """What other users of a shared disk can really read and write."""
 
+import multiprocessing
 import os
 import shutil
 import sys
@@ -123,6 +124,9 @@ def disk(_imported, monkeypatch):
         except OSError:
             require(False, "a temporary folder with POSIX ACLs")
         monkeypatch.setattr(tempfile, "tempdir", str(folder(top / "tmp", 0o1777)))
+        # multiprocessing would remember a folder in there for later tests.
+        process = multiprocessing.current_process()
+        monkeypatch.setattr(process, "_config", dict(process._config))
         monkeypatch.setenv("HOME", str(top / "tmp"))
         yield Disk(top, monkeypatch)
     finally:
