@@ -190,3 +190,86 @@ def test_one_partition_is_put_and_only_it_is_compared(
     for name in ("../x", "", "_branches/x"):
         put = ("branch", "put", "days", str(file), f"--partition={name}")
         assert "partition" in project.cli(*put, fails=True)
+
+
+PICKLE = {"type": "pickle.PickleDataset"}
+BATCHES = {n: PICKLE | {"filepath": f"data/{n}.pkl"} for n in ("days", "batch")}
+TWO_BATCHES = (
+    'node(read, "inbox", "days", confirms="inbox"), '
+    'node(clean, "days", "batch"), node(read, "batch", "clean")'
+)
+
+
+@pytest.mark.parametrize("nodes", [THROUGH_MEMORY, TWO_BATCHES], ids=["one", "two"])
+def test_an_edit_behind_a_stored_batch_outdates_old_partitions(start, nodes):
+    project = start(nodes, **BATCHES)
+    assert reasons(project) == ""
+    project.edit("src/demo/nodes.py", "v1", "v2")
+
+    project.cli("build")
+    assert "held earlier, which `kedro build --reread=inbox`" in reasons(project)
+    assert "Built 0 of" in project.cli("build")
+    project.write("data/inbox/3.txt", "3")
+    project.cli("build")
+    assert cleaned(project) == {"1": "1 v1", "2": "2 v2", "3": "3 v2"}
+    assert "out of date for 1 partition that" in reasons(project)
+
+    project.cli("build", "--reread=inbox")
+    assert cleaned(project) == {"1": "1 v2", "2": "2 v2", "3": "3 v2"}
+    assert reasons(project) == ""
+
+
+def test_a_batch_that_a_node_missed_is_out_of_date(start):
+    project = start(THROUGH_MEMORY, **BATCHES)
+    for day in "34":
+        project.write(f"data/inbox/{day}.txt", day)
+        project.cli("build", "--nodes=read")
+    project.cli("build", "--nodes=clean")
+    assert "out of date for 1 partition that `days` held" in reasons(project)
+
+
+def test_an_output_that_each_batch_replaces_is_fresh_after_an_edit(start):
+    project = start(THROUGH_MEMORY, **BATCHES, clean=BATCHES["batch"])
+    project.edit("src/demo/nodes.py", "v1", "v2")
+    project.cli("build")
+    assert (project.load("clean"), reasons(project)) == ({"2": "2 v2"}, "")
+
+
+BESIDE = """
+from kedro_steelcap import per_partition
+
+@per_partition
+def beside(shop, days):
+    return shop + "".join(days.values()) + " v1"
+"""
+
+
+@pytest.mark.parametrize("change", ["code", "partition", "sample"])
+def test_an_inbox_beside_a_partitioned_input_is_never_wrongly_fresh(start, change):
+    project = start('node(read, "inbox", "days")', shops=parts("data/shops"))
+    project.write("src/demo/nodes.py", NODES + BESIDE)
+    wiring = 'beside, ["shops", "inbox"], "clean", confirms="inbox"'
+    project.edit("src/demo/pipeline_registry.py", 'read, "inbox", "days"', wiring)
+    shops = {"a": "a", "b": "b"}
+    for name, shop in shops.items():
+        project.write(f"data/shops/{name}.txt", shop)
+    project.commit()
+    project.cli("build")
+    assert reasons(project) == ""
+
+    if change == "code":
+        project.edit("src/demo/nodes.py", "shop + ", "shop.upper() + ")
+        shops = {"a": "A", "b": "B"}
+    elif change == "partition":
+        project.write("data/shops/b.txt", "c")
+        shops["b"] = "c"
+    project.write("data/inbox/3.txt", "3")
+    if change == "sample":
+        project.switch("dev")
+        project.cli("build", "--partitions=a")
+    project.cli("build")
+    assert "--reread=inbox" in reasons(project)
+
+    project.cli("build", "--reread=inbox")
+    assert cleaned(project) == {name: f"{shop}123 v1" for name, shop in shops.items()}
+    assert reasons(project) == ""

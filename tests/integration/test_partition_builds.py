@@ -475,3 +475,17 @@ def test_a_file_that_arrives_during_a_deletion_is_not_lost(days):
         logger.filters.clear()
     assert days.build() == []
     assert days.cleaned() == {"b": "2!", "c": "3!", "d": "4!", "mine": "by hand"}
+
+
+def test_the_plan_names_the_partitions_that_go(days, monkeypatch):
+    days.project.write("data/cleaned/by_hand.txt", "stays")
+    days.withdraw("a")
+    assert "no partition; removes 1 partition: a\n" in days.project.cli("plan")
+    assert days.project.cli("plan", "--json")["nodes"][0]["removed"] == ["a"]
+    with monkeypatch.context() as patch:
+        patch.setattr("kedro_steelcap.cli.build.unless_public", lambda _: "hidden")
+        assert "removes 1 partition: hidden" in days.project.cli("plan", "--no-reuse")
+        [first, _] = days.project.cli("plan", "--json", "--no-reuse")["nodes"]
+        assert first["removed"] == ["hidden"]
+    days.build()
+    assert sorted(days.cleaned()) == ["b", "by_hand", "c"]

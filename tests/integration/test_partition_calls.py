@@ -4,7 +4,7 @@ import functools
 import pickle
 import threading
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 from kedro.pipeline import node
@@ -305,3 +305,20 @@ def test_what_cannot_work_is_refused_before_any_call(project):
         project.run(node(step, "new", "other"))
     with pytest.raises(SteelcapError, match="save_lazily"):
         project.run(node(step, "raw", "out"))
+
+
+def test_a_sample_warns_only_of_its_own_partitions_that_lack_a_partner(caplog):
+    COLLECTOR.set(Collector("a*"))
+    per_partition(lambda x, y: x + y)(loaders(a1=1), loaders(a1=1, a2=2, b1=3))
+    assert "not all of its inputs have: a2\n" in caplog.text
+
+
+def doubled(day):
+    return day * 2
+
+
+doubled = per_partition(doubled, executor=lambda: ProcessPoolExecutor(1))
+
+
+def test_a_function_that_is_wrapped_under_its_own_name_runs_in_processes():
+    assert opened(doubled({"a": functools.partial(abs, 2)})) == {"a": 4}
