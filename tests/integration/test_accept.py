@@ -70,7 +70,7 @@ def test_a_renamed_helper_is_shown_accepted_and_undone(project):
     assert (plan(project), build(project)) == ({}, set())
     assert "no edit that can be accepted" in project.cli("accept")
     assert "accepted: function `clean` changed" in project.cli("lineage", "report")
-    assert "Accepted with no run for 'table'" in project.cli("branch", "diff")
+    assert "Accepted with no run for `table`" in project.cli("branch", "diff")
     assert list(project.cli("branch", "diff", "--json")["accepted"]) == ["table"]
     (project.path / ACCEPTED).unlink()
     assert build(project) == {"clean"}

@@ -67,7 +67,9 @@ def test_new_raw_data_is_said_first_and_told_from_the_edits(start, tmp_path):
     said = invoke(project, "--html", str(page)).stdout, invoke(project, "--markdown")
     for form in said[0], said[1].stdout, page.read_text("utf-8"):
         assert form.index("is out of date") < form.index("3 changed")
-        assert "edits reach none" in form
+        assert "new data" in form
+        assert "edits and" not in form
+    assert "<code>raw</code> changed on main" in form
     assert report(project)["outdated"] == ["`raw` changed on main"]
     assert set(causes(project).values()) == {"new data"}
 
@@ -79,7 +81,7 @@ def test_new_raw_data_is_said_first_and_told_from_the_edits(start, tmp_path):
         "model": "new data",
         "metrics": both,
     }
-    assert "edits reach 'metrics'" in invoke(project).stdout
+    assert both in invoke(project).stdout
 
     project.git("stash")
     project.git("checkout", "main")
@@ -135,6 +137,7 @@ def test_the_edit_that_is_not_built_is_named(start):
     for form in invoke(project).stdout, invoke(project, "--markdown").stdout:
         assert "function `score` changed" in form.split("Not built")[1].split("\n")[0]
         assert "in memory" not in form
+        assert form.count("`score` changed") == 1
 
 
 def test_a_node_that_always_runs_is_built_until_it_is_edited(start):

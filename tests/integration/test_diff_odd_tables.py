@@ -184,3 +184,21 @@ def test_an_empty_frame_may_be_a_partition_a_first_copy_or_a_sheet(make_project)
     page = project.path / "diff.html"
     assert invoke(project, "--markdown", "--html", str(page)).exit_code == 0
     assert "0 rows, 0 columns" in page.read_text("utf-8")
+
+
+def test_a_document_says_which_settings_it_does_not_follow(make_project):
+    config = marked(entry("json.JSON", "t.json"), ignore="run", absolute_tolerance=1)
+    found = diff(compared(make_project, {"t": config}, {"run": 1}, {"run": 2}))["t"]
+    assert found["state"] == "changed"
+    assert found["notes"] == [
+        "'run' is not a column, so 'ignore' has no effect on it.",
+        "'absolute_tolerance' applies only to tables.",
+    ]
+
+
+@pytest.mark.parametrize("given", [{"ignore": "at"}, {"tolerance": 0.1}])
+def test_leeway_hides_no_other_difference_in_a_steps_file(make_project, given):
+    step = {"type": "kedro_steelcap.StepDataset", "root": "data", "file_name": "s.csv"}
+    old, new = (pd.DataFrame({"zip": [z, "12"], "at": 1}) for z in ("007", "7"))
+    found = diff(compared(make_project, {"t": marked(step, **given)}, old, new))
+    assert states(found) == {"t": "changed"}

@@ -200,7 +200,7 @@ def test_a_report_names_what_is_unbuilt_then_the_parameters(make_project):
     project.git("checkout", "main")
     project.git("commit", "--allow-empty", "-m", "A colleague's change")
     project.git("checkout", "dev")
-    assert "1 commit behind 'main'" in invoke(project).stdout
+    assert "1 commit behind `main`" in invoke(project).stdout
 
 
 @pytest.mark.parametrize("hook", ["", "show=True"])
@@ -297,3 +297,14 @@ def test_ci_names_no_partition(make_project, monkeypatch):
     assert all("lovelace" in plan for plan in plans())
     monkeypatch.setenv("CI", "true")
     assert not any("lovelace" in plan for plan in plans())
+
+
+def test_a_verdict_names_no_private_column(make_project):
+    old, new = (pd.DataFrame({"zqada": [n] * 2, "zqbob": 1}) for n in ("1.1", "1.10"))
+    project = branch_with(
+        make_project({"t": csv("data/t.csv")}), {"t": old}, {"t": new}
+    )
+    assert "of 'zqada' are written" in invoke(project).stdout
+    published = invoke(project, "--markdown").stdout
+    assert "of a column are written" in published
+    assert "zq" not in published

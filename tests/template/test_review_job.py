@@ -151,7 +151,7 @@ def test_new_raw_data_is_blamed_and_an_error_loses_no_other_dataset(new_team, tm
     said = report(job.path)
     assert job.returncode == 1
     assert "1 not compared" in said
-    assert "is out of date: `raw` changed on main" in said
+    assert "is out of date, as `raw` changed on main" in said
     assert "200 | 220 | +20 | new data" in said
     assert said in job.stdout
     assert (job.path.parent / "summary.md").read_text("utf-8") == said

@@ -39,7 +39,7 @@ def report_of(text, rows=1):
     table = TableDiff(text, 1, 2, [text], RowDiff(1, samples=samples), [column], [])
     dataset = DatasetDiff(text, "changed", freshness="stale", reasons=[text])
     dataset.error, dataset.tables = text, [table]
-    dataset.document = compare_documents({text: text}, {text: 1}, Settings(rows=1))
+    dataset.document, _ = compare_documents({text: text}, {text: 1}, Settings(rows=1))
     return Report(text, text, [dataset])
 
 
@@ -66,7 +66,7 @@ def test_a_change_at_the_end_of_a_long_text_shows():
     old, new = "x" * 300 + "before", "x" * 300 + "after"
     report = report_of("plain")
     [dataset] = report.datasets
-    dataset.document = compare_documents(old, new, Settings(rows=1))
+    dataset.document, _ = compare_documents(old, new, Settings(rows=1))
     dataset.tables[0].rows.samples = [Sample("changed", ["a"], [[new]], [[old]])]
     lines = as_lines(report)
     assert sum("xbefore" in line and "xafter" in line for line in lines) == 2
@@ -92,7 +92,7 @@ def test_documents_differ_key_by_key():
     old = {"r2": 0.5, "a": {"b": [1, 2]}, "a.b": 1, "flag": 1, "id": 10**12, "to": {}}
     new = {"r2": 0.75, "a": {"b": [1]}, "a.b": nan, "flag": True, "id": 10**12 + 1}
     new |= {"to": [], "none": None, "nan": nan, "noise": 0.1 + 0.2}
-    found = compare_documents(old | same, new, Settings(rows=1))
+    found, _ = compare_documents(old | same, new, Settings(rows=1))
     assert [tuple(vars(v).values())[:5] for v in found.values if not v.summary] == [
         ("r2", "changed", 0.5, 0.75, 0.25),
         ("a.b[1]", "removed", 2, None, None),
