@@ -308,3 +308,16 @@ def test_a_verdict_names_no_private_column(make_project):
     published = invoke(project, "--markdown").stdout
     assert "of a column are written" in published
     assert "zq" not in published
+
+
+def test_a_refused_step_file_is_quoted_only_with_rows(make_project):
+    step = {"type": "kedro_steelcap.StepDataset", "root": "data", "file_name": "s.csv"}
+    old, new = ({"t": pd.DataFrame({"lovelace": [n]})} for n in (1, 2))
+    project = branch_with(make_project({"t": step}), old, new)
+    [file] = (project.data / "_branches").rglob("s.csv")
+    file.write_text('lovelace,b\n"52,731",1\n7,2\n')
+    said = invoke(project).stdout
+    assert "thousands" in said
+    assert "lovelace" not in said
+    assert "52,731" not in said + project.cli("history", "t")
+    assert "lovelace" in invoke(project, "--rows=1").stdout
