@@ -212,7 +212,7 @@ def test_an_edit_behind_a_stored_batch_outdates_old_partitions(start, nodes):
     project.write("data/inbox/3.txt", "3")
     project.cli("build")
     assert cleaned(project) == {"1": "1 v1", "2": "2 v2", "3": "3 v2"}
-    assert "out of date for 1 partition that" in reasons(project)
+    assert "out of date for partitions that" in reasons(project)
 
     project.cli("build", "--reread=inbox")
     assert cleaned(project) == {"1": "1 v2", "2": "2 v2", "3": "3 v2"}
@@ -225,7 +225,7 @@ def test_a_batch_that_a_node_missed_is_out_of_date(start):
         project.write(f"data/inbox/{day}.txt", day)
         project.cli("build", "--nodes=read")
     project.cli("build", "--nodes=clean")
-    assert "out of date for 1 partition that `days` held" in reasons(project)
+    assert "out of date for partitions that `days` held" in reasons(project)
 
 
 def test_an_output_that_each_batch_replaces_is_fresh_after_an_edit(start):
@@ -272,4 +272,20 @@ def test_an_inbox_beside_a_partitioned_input_is_never_wrongly_fresh(start, chang
 
     project.cli("build", "--reread=inbox")
     assert cleaned(project) == {name: f"{shop}123 v1" for name, shop in shops.items()}
+    assert reasons(project) == ""
+
+
+def test_a_reread_batch_that_a_node_missed_is_out_of_date(start):
+    project = start(TWO_BATCHES, **BATCHES)
+    project.edit("src/demo/nodes.py", "v1", "v2")
+    project.cli("build", "--reread=inbox", "--to-outputs=batch")
+    project.write("data/inbox/3.txt", "3")
+    project.cli("build")
+    assert cleaned(project)["1"] == "1 v1"
+    assert "partitions that `batch` held earlier" in reasons(project)
+
+    project.cli("build", "--reread=inbox")
+    assert (cleaned(project)["1"], reasons(project)) == ("1 v2", "")
+    project.write("data/inbox/4.txt", "4")
+    project.cli("build")
     assert reasons(project) == ""
