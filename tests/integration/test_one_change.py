@@ -176,13 +176,13 @@ def test_the_trunks_job_is_one_change(make, monkeypatch):
     project.run_registered(node_names=["train"])
     project.switch("main")
 
-    def in_this_process(kedro, arguments, capture):
+    def in_this_process(kedro, *arguments, capture=False):
         with monkeypatch.context() as patch:
             for name, value in kedro.variables.items():
                 patch.setenv(name, value)
-            return project.cli(*arguments).encode()
+            return project.cli(*arguments)
 
-    monkeypatch.setattr(commands.Kedro, "_call", in_this_process)
+    monkeypatch.setattr(commands.Kedro, "run", in_this_process)
     update_trunk(project.path, ["dev"], yes=True)
     assert both(project) == made("two")
     project.cli("restore")

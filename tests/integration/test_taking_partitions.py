@@ -148,10 +148,10 @@ def test_the_trunks_job_in_another_clone(make_project, tmp_path, monkeypatch, tr
     put(team.store, {"c1": "8"})
     job = team.join("Job")
 
-    def in_this_process(kedro, arguments, capture):
-        return job.cli(*arguments).encode()
+    def in_this_process(kedro, *arguments, capture=False):
+        return job.cli(*arguments)
 
-    monkeypatch.setattr(commands.Kedro, "_call", in_this_process)
+    monkeypatch.setattr(commands.Kedro, "run", in_this_process)
     job.activate()
     made = days.Calls().during(update_trunk, job.path, ["idea"], True, trusts)
     assert made == (both("c1") if trusts else both(*RAW, "c1"))
