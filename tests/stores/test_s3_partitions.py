@@ -8,7 +8,10 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def clones(make_project, s3_server, bucket, caplog):
+def clones(make_project, s3_server, bucket, caplog, monkeypatch):
+    # Neither may have a later commit, or the other could not write the trunk.
+    for variable in ("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"):
+        monkeypatch.setenv(variable, "2026-01-01T00:00:00Z")
     catalog, hook = entries(bucket, credentials="s3"), f"store={bucket!r}"
     credentials = {"s3": s3_server.credentials}
     for name, day in zip("abc", "123", strict=True):
