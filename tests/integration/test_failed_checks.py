@@ -119,6 +119,21 @@ def test_a_broken_edit_that_was_undone_holds_nothing_back(failing):
     assert {"x", "y", "z"} <= promote(project)[0]
 
 
+def test_an_undone_edit_of_a_node_that_gives_memory_holds_nothing_back(make_project):
+    names = ("x", "y", "z", "aside")
+    project = make_project({name: text(f"data/{name}.txt") for name in names})
+    project.write(NODES, CODE)
+    register(project, GIVES_MEMORY)
+    project.commit()
+    project.switch("dev")
+    project.cli("build")
+    project.edit(NODES, '!= "bad"', '== "bad"')
+    project.cli("build", "--keep-going", fails=True)
+    project.edit(NODES, '== "bad"', '!= "bad"')
+    leave(project)
+    assert promote(project) == (set(names), {})
+
+
 def test_a_hold_works_from_a_second_clone(make_project, tmp_path):
     lake = (tmp_path / "lake").as_posix()
     project = make_project(
