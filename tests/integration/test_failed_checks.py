@@ -45,6 +45,12 @@ def register(project, checks, default="rest + checks"):
     project.write("src/demo/pipeline_registry.py", source)
 
 
+def commit_nodes(project, *shape):
+    project.write(NODES, CODE)
+    register(project, *shape)
+    project.commit()
+
+
 @pytest.fixture
 def failing(make_project):
     """The branch has made bad data, and its check has failed."""
@@ -52,9 +58,7 @@ def failing(make_project):
     def failing(checks, default="rest + checks"):
         names = ("x", "y", "z", "aside")
         project = make_project({name: text(f"data/{name}.txt") for name in names})
-        project.write(NODES, CODE)
-        register(project, checks, default)
-        project.commit()
+        commit_nodes(project, checks, default)
         project.cli("build")
         project.switch("dev")
         project.edit(NODES, '"good"', '"bad"')
@@ -122,9 +126,7 @@ def test_a_broken_edit_that_was_undone_holds_nothing_back(failing):
 def test_an_undone_edit_of_a_node_that_gives_memory_holds_nothing_back(make_project):
     names = ("x", "y", "z", "aside")
     project = make_project({name: text(f"data/{name}.txt") for name in names})
-    project.write(NODES, CODE)
-    register(project, GIVES_MEMORY)
-    project.commit()
+    commit_nodes(project, GIVES_MEMORY)
     project.switch("dev")
     project.cli("build")
     project.edit(NODES, '!= "bad"', '== "bad"')
@@ -139,9 +141,7 @@ def test_a_hold_works_from_a_second_clone(make_project, tmp_path):
     project = make_project(
         {name: text(f"{lake}/{name}.txt") for name in "xyz"}, f"store={lake!r}"
     )
-    project.write(NODES, CODE)
-    register(project, STORED)
-    project.commit()
+    commit_nodes(project, STORED)
     project.cli("build")
     project.switch("dev")
     project.edit(NODES, '"good"', '"bad"')
@@ -170,9 +170,7 @@ def test_a_clone_with_its_own_store_takes_only_what_has_passed(
 ):
     lake = (tmp_path / "lake").as_posix()
     project = make_project({n: text(f"{lake}/{n}.txt") for n in [*"xyz", "aside"]})
-    project.write(NODES, CODE)
-    register(project, *shape)
-    project.commit()
+    commit_nodes(project, *shape)
     project.cli("build")
     project.switch("dev")
     project.edit(NODES, '"good"', f'"{value}"')
